@@ -1,0 +1,1 @@
+"""One module per kind of check: a rule in, SQL and a result out."""

@@ -1,0 +1,1 @@
+"""The warehouse: table files, the loader, the Dagster definitions and the command line."""
