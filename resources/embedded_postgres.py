@@ -8,6 +8,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -224,7 +225,7 @@ def _settings(sockets: Path) -> str:
         "maintenance_work_mem": f"{min(memory_mb // 32, 512)}MB",
         "effective_cache_size": f"{memory_mb // 2}MB",
         # Parallel queries would otherwise share memory through /dev/shm, of which a container has only 64 MB.
-        "dynamic_shared_memory_type": "sysv",
+        "dynamic_shared_memory_type": "sysv" if sys.platform == "linux" else "posix",
         "wal_level": "minimal",
         "max_wal_senders": 0,
         "max_wal_size": "8GB",
