@@ -1,0 +1,1 @@
+"""The demo: a generated airline source to load."""
