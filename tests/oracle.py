@@ -75,7 +75,8 @@ FACT = """
     LEFT JOIN dim.passengers AS passenger ON passenger.passenger_sk = f.passenger_sk
 """
 
-ROUTED = f"SELECT * FROM ({SALES}) AS sales WHERE route_no IS NOT NULL"
+# OFFSET 0 keeps the filter out of the joins. Pushed in, it leads the planner to expect few rows and loop over them.
+ROUTED = f"SELECT * FROM ({SALES} OFFSET 0) AS sales WHERE route_no IS NOT NULL"
 
 FLIGHTS = f"""
     SELECT
