@@ -1,0 +1,61 @@
+"""Keys. Greenplum enforces none of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from asset_checks.check import Check, Finding, Phase, RowCheck
+from asset_checks.subject import Subject
+from resources.sql import Statements, quote
+
+SQL = Statements(__file__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UniqueKey(RowCheck):
+    always_blocks = True
+
+    name: str = "unique_key"
+    description: str = "The key is unique, and no part of it is NULL."
+
+    def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
+        return ((f"{column} is NULL", f"r.{quote(column)} IS NULL") for column in subject.key)
+
+    def is_bad(self, subject: Subject) -> str:
+        # Even a key that is NULL because it did not cast: nothing could find that row again.
+        return "(" + " OR ".join(predicate for _, predicate in self.conditions(subject)) + ")"
+
+    def needs_own_query(self, subject: Subject) -> bool:
+        return subject.key not in subject.proved_unique and bool(
+            subject.session.rows(SQL.repeated(subject.rows, subject.key) + " LIMIT 1")
+        )
+
+    def bad_rows(self, subject: Subject) -> str:
+        return f"{super().bad_rows(subject)} UNION ALL {SQL.duplicates(subject)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurrogateKeys(Check):
+    phase = Phase.WRITTEN
+    always_blocks = True
+
+    name: str = "surrogate_keys"
+    description: str = "Surrogate keys and business keys are one to one."
+    column: str
+    per_version: bool = False
+
+    def bad_rows(self, subject: Subject) -> str:
+        business_key = (*subject.key, "valid_from") if self.per_version else subject.key
+        return str(SQL.surrogates(subject, self.column, business_key))
+
+    def find(self, subject: Subject) -> list[Finding]:
+        return [] if {(self.column,), subject.key} <= subject.proved_unique else super().find(subject)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoStandInKeys(RowCheck):
+    name: str = "no_stand_in_keys"
+    description: str = "No 0, -1 or -2 stands in for an unknown dimension row."
+    columns: tuple[str, ...]
+
+    def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
+        return ((f"{column} is a stand-in", f"r.{quote(column)} <= 0") for column in self.columns)

@@ -1,0 +1,72 @@
+"""A table against the tables that it is built from."""
+
+from dataclasses import dataclass, replace
+
+from asset_checks.check import Check, Finding, Phase
+from asset_checks.subject import Subject
+from resources.sql import Statements
+
+SQL = Statements(__file__)
+_FIGURES = ("missing", "different", "wrongly marked deleted", "wrongly not marked")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SameKeys(Check):
+    category = "between layers"
+
+    name: str = "same_keys"
+    query: str
+    columns: tuple[str, ...]
+
+    def bad_rows(self, subject: Subject) -> str:
+        return str(SQL.key_differences(subject, *subject.counterparts(self.query), self.columns))
+
+    def find(self, subject: Subject) -> list[Finding]:
+        """Compares a count and a hash sum, and matches the keys one by one only if those differ."""
+        ours, theirs = (
+            subject.session.rows(SQL.key_fingerprint(subject, side, self.columns))
+            for side in subject.counterparts(self.query)
+        )
+        if ours == theirs:
+            return []
+        return _on_some_day(super().find(subject), subject, subject.day in self.columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddsUp(Check):
+    category = "between layers"
+
+    query: str
+    sums: tuple[str, ...]
+
+    def bad_rows(self, subject: Subject) -> str:
+        return str(SQL.sum_differences(subject, *subject.counterparts(self.query), self.sums))
+
+    def find(self, subject: Subject) -> list[Finding]:
+        return [replace(finding, cause=self._cause(finding)) for finding in super().find(subject)]
+
+    def _cause(self, finding: Finding) -> str:
+        sums = finding.sample[0]
+        return ", ".join(f"{name} is {sums[name]} here and {sums[f'{name}_expected']} upstream" for name in self.sums)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchesSelect(Check):
+    category = "between layers"
+    phase = Phase.AUDIT
+
+    name: str = "matches_select"
+    description: str = "The published rows equal a build from scratch. Runs when the checks run by themselves."
+
+    def bad_rows(self, subject: Subject) -> str:
+        return str(SQL.row_differences(subject))
+
+    def find(self, subject: Subject) -> list[Finding]:
+        return [replace(f, figures={**dict.fromkeys(_FIGURES, 0), **f.figures}) for f in super().find(subject)]
+
+
+def _on_some_day(findings: list[Finding], subject: Subject, dated: bool) -> list[Finding]:
+    """A missing key that cannot be dated is held against every day under check."""
+    if dated or not subject.day:
+        return findings
+    return [replace(finding, day=day) for finding in findings for day in subject.days or {finding.day}]

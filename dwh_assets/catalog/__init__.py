@@ -1,0 +1,1 @@
+"""Table files to typed objects."""

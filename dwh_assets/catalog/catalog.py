@@ -1,0 +1,115 @@
+"""The tables of a project, and how they depend on each other."""
+
+import graphlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from dwh_assets.catalog.header import Reference, Strict
+from dwh_assets.catalog.pushdown import Origin, origins
+from dwh_assets.catalog.query import Query, name_of
+from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+
+T = TypeVar("T", bound=Table)
+
+
+class ProjectFile(Strict):
+    """sql/project.yaml: defaults that a table file may override."""
+
+    owner: str | None = None
+    greenplum: dict[str, str] = {}
+    clickhouse: dict[str, str] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    folder: Path
+    by_name: dict[str, Table]
+    project: ProjectFile
+    _calendars: dict[str, str] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Table:
+        return self.by_name[name]
+
+    def __iter__(self) -> Iterator[Table]:
+        """Each table comes after all that it reads."""
+        return iter(self._ordered)
+
+    @cached_property
+    def _ordered(self) -> list[Table]:
+        order = graphlib.TopologicalSorter({name: table.reads for name, table in self.by_name.items()})
+        return [self[name] for name in order.static_order()]
+
+    def of_kind(self, kind: type[T]) -> list[T]:
+        return [table for table in self if isinstance(table, kind)]
+
+    def get(self, name: str, kind: type[T]) -> T:
+        table = self[name]
+        assert isinstance(table, kind)
+        return table
+
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        readers: dict[str, list[str]] = {name: [] for name in self.by_name}
+        for table in self:
+            for name in table.reads:
+                readers[name].append(table.name)
+        return readers
+
+    def upstream(self, names: Iterable[str], depth: int | None = None) -> set[str]:
+        """The tables named and all that they read, in turn."""
+        return _reach(names, lambda name: self[name].reads, depth)
+
+    def downstream(self, names: Iterable[str], depth: int | None = None) -> set[str]:
+        return _reach(names, self.readers.__getitem__, depth)
+
+    def built_from(self, names: Iterable[str]) -> set[str]:
+        """Like `upstream`, without the tables that only checks read."""
+        return _reach(names, lambda name: self[name].inputs, None)
+
+    def origins(self, query: Query, output: str) -> list[Origin]:
+        return origins(query, output, lambda name: self[name].stored if name in self.by_name else ())
+
+    def calendar(self, name: str) -> str:
+        """The table in which this one's days begin. Two tables with one calendar mean the same by a day."""
+        if name not in self._calendars:
+            parent = self._days_from(self[name])
+            self._calendars[name] = self.calendar(parent) if parent else name
+        return self._calendars[name]
+
+    def _days_from(self, table: Table) -> str | None:
+        if isinstance(table, SourceTable):
+            return table.header.dated_through
+        if not isinstance(table, SelectTable):
+            return None
+        if not table.day:
+            return table.inputs[0] if len(table.inputs) == 1 and not self[table.inputs[0]].day else None
+        copied = ((name_of(node), column) for node, column in self.origins(table.query, table.day))
+        return next((name for name, column in copied if self[name].day == column), None)
+
+    def referred(self, reference: Reference) -> tuple[str, ...]:
+        """The parent's columns: those written out, else its surrogate key, else its key."""
+        parent = self.get(reference.table, WarehouseTable)
+        return reference.to or ((parent.surrogate_key,) if parent.surrogate_key else parent.key)
+
+    def personal(self, table: Table) -> frozenset[str]:
+        """A column stays personal wherever it is carried under the same name."""
+        tables = (self[name] for name in self.upstream([table.name]))
+        return frozenset(name for one in tables for name, column in one.header.columns.items() if column.personal)
+
+    def owner(self, table: Table) -> str | None:
+        return table.header.owner or self.project.owner
+
+    def engine_settings(self, table: Table) -> dict[str, str]:
+        return {**getattr(self.project, table.engine), **table.header.settings}
+
+
+def _reach(names: Iterable[str], step: Callable[[str], Iterable[str]], depth: int | None) -> set[str]:
+    found, edge, steps = set(names), set(names), 0
+    while edge and steps != depth:
+        edge = {other for name in edge for other in step(name)} - found
+        found |= edge
+        steps += 1
+    return found

@@ -1,0 +1,110 @@
+"""What the YAML comment of a table file may say."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from resources.dialects import Storage
+
+
+def _plain_type(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w .]*(\(\d+(, *\d+)?\))?[a-z ]*(\[\])*", name):
+        raise ValueError(f"{name!r} is not a type")
+    if re.match(r"(?i)(var|bp)?char(acter)?\b", name):
+        raise ValueError(f"write text, not {name}: a cast to {name} cuts longer values short without a word")
+    return re.sub(r"\s*,\s*", ",", name.lower())
+
+
+CheckName = Annotated[str, StringConstraints(pattern=r"^[a-z_][a-z0-9_]*$")]
+Names = Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Column(Strict):
+    type: str
+    doc: str = ""
+    # True refuses blank text as well as NULL. Unset, a column is required if it refers to a table.
+    required: Literal["not_null"] | bool | None = None
+    references: str | None = None
+    may_arrive_late: bool = False
+    personal: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_alone(cls, given: Any) -> Any:
+        return {"type": given} if isinstance(given, str) else given
+
+
+class WarehouseColumn(Column):
+    type: Annotated[str, AfterValidator(_plain_type)]
+
+
+class Reference(Strict):
+    table: str
+    columns: Names
+    to: tuple[str, ...] = ()
+
+
+class Quarantine(Strict):
+    quarantine: float = Field(gt=0, le=1)
+
+
+class Totals(Strict):
+    sums: Names
+    to: str
+
+
+class Versions(Strict):
+    of: Names
+    valid_from: str = "valid_from"
+    valid_to: str = "valid_to"
+
+
+class Header(Strict):
+    """What every kind of table declares."""
+
+    description: str
+    owner: str | None = None
+    key: tuple[str, ...] = ()
+    partition: str | None = None
+    columns: dict[str, Column]
+    settings: dict[str, str] = {}
+    fresh_within_hours: float | None = Field(default=None, gt=0)
+
+
+class WarehouseHeader(Header):
+    """A table on Greenplum or PostgreSQL."""
+
+    key: Names
+    columns: dict[str, WarehouseColumn]  # type: ignore[assignment]
+    distributed_by: Literal["replicated"] | Names | None = None
+    storage: Storage | None = None
+    indexes: tuple[Names, ...] = ()
+    references: tuple[Reference, ...] = ()
+    not_empty: bool = False
+    checks: dict[CheckName, str] = {}
+    on_failure: dict[str, Literal["block", "warn"] | Quarantine] = {}
+
+
+class SourceHeader(WarehouseHeader):
+    """An extract: its SELECT runs on the source, and its column types are the source's."""
+
+    source: Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
+    dated_through: str | None = None
+    steady: bool = False
+    leaves_out: tuple[str, ...] = ()
+
+
+class SelectHeader(WarehouseHeader):
+    """A table that the warehouse computes from other tables."""
+
+    follows: dict[str, Names | str] = {}
+    surrogate_key: str | None = None
+    on_delete: Literal["remove", "mark", "keep_history"] | None = None
+    versions: Versions | None = None
+    same_keys_as: str | None = None
+    adds_up: dict[CheckName, Totals] = {}

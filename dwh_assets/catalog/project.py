@@ -1,0 +1,71 @@
+"""A project's sql/ folder to a Catalog, or to one message that lists every mistake in it."""
+
+import graphlib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dwh_assets.catalog.catalog import Catalog, ProjectFile
+from dwh_assets.catalog.reader import explain, read_table, read_yaml
+from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.validation import mistakes_among_tables, mistakes_in
+from resources.errors import UsageError
+
+_NOT_TABLES = {"migrations", "manual"}
+_OWN_SCHEMAS = {"meta", "dq", "changes"}
+
+
+def example_folder() -> Path:
+    """The airline's sql/: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "example/sql" if (package / "example/sql").is_dir() else package.parent / "sql"
+
+
+def sql_folder(project: Path) -> Path:
+    return project / "sql" if (project / "sql").is_dir() else example_folder()
+
+
+def load_catalog(project: Path) -> Catalog:
+    folder = sql_folder(project)
+    tables: dict[str, Table] = {}
+    mistakes: list[tuple[Path, str]] = []
+
+    def stop_at_mistakes() -> None:
+        if mistakes:
+            raise UsageError("\n".join(f"{path.relative_to(folder.parent)}: {cause}." for path, cause in mistakes))
+
+    for path in sorted(folder.glob("*/**/*.sql")):
+        layer = path.relative_to(folder).parts[0]
+        if layer in _NOT_TABLES or path.name.startswith("."):
+            continue
+        try:
+            if layer in _OWN_SCHEMAS:
+                raise ValueError(f"the schema {layer} holds the warehouse's own records; use another folder")
+            table = read_table(path, folder)
+            if table.name in tables:
+                raise ValueError(f"{table.name} is also defined by {tables[table.name].path.relative_to(folder)}")
+            tables[table.name] = table
+            mistakes += [(path, cause) for cause in mistakes_in(table)]
+        except ValueError as error:
+            mistakes.append((path, str(error)))
+    catalog = Catalog(folder, tables, _project_file(folder / "project.yaml"))
+    stop_at_mistakes()
+    for table in tables.values():
+        mistakes += [(table.path, f"it reads {n}, which has no table file") for n in table.reads if n not in tables]
+    stop_at_mistakes()
+    try:
+        mistakes += [(table.path, cause) for table in catalog for cause in mistakes_among_tables(table, catalog)]
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        mistakes.append((tables[cycle[0]].path, "tables read each other in a cycle: " + " -> ".join(cycle)))
+    stop_at_mistakes()
+    return catalog
+
+
+def _project_file(path: Path) -> ProjectFile:
+    try:
+        return ProjectFile.model_validate(path.is_file() and read_yaml(path.read_text(encoding="utf-8-sig")) or {})
+    except ValidationError as error:
+        raise UsageError(f"sql/project.yaml: {explain(error, list(ProjectFile.model_fields))}.") from None
+    except ValueError as error:
+        raise UsageError(f"sql/project.yaml: {error}.") from None

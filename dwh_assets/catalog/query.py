@@ -1,0 +1,97 @@
+"""A SELECT from a table file. It is parsed to be understood, and runs as its author wrote it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+
+from resources.sql import quote
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    text: str
+    tree: exp.Query
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.tree.named_selects)
+
+    @cached_property
+    def table_nodes(self) -> tuple[exp.Table, ...]:
+        """Each mention of a table: no CTE and no function."""
+        ctes = {cte.alias for cte in self.tree.find_all(exp.CTE)}
+        nodes = self.tree.find_all(exp.Table)
+        return tuple(n for n in nodes if isinstance(n.this, exp.Identifier) and (n.db or n.name not in ctes))
+
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        return tuple(sorted({name_of(node) for node in self.table_nodes}))
+
+    @cached_property
+    def _words(self) -> frozenset[str] | None:
+        """Every identifier, or None if the query can read columns without naming them."""
+        aliases = {node.alias_or_name for node in self.tree.find_all(exp.Table)}
+        whole_rows = (
+            any(not isinstance(star.parent, exp.Count) for star in self.tree.find_all(exp.Star))
+            or any(join.method for join in self.tree.find_all(exp.Join))
+            or any(not column.table and column.name in aliases for column in self.tree.find_all(exp.Column))
+            or any(node.alias_column_names for node in self.table_nodes)
+        )
+        return None if whole_rows else frozenset(word.name for word in self.tree.find_all(exp.Identifier))
+
+    def may_read(self, column: str) -> bool:
+        return self._words is None or column in self._words
+
+    def names(self, node: exp.Table, column: str) -> bool:
+        """Whether it spells out that column of that mention of a table."""
+        return any(
+            found.name == column
+            and (found.table == node.alias_or_name if found.table else found.parent_select is node.parent_select)
+            for found in (node.parent_select or self.tree).find_all(exp.Column)
+        )
+
+    def reading(self, stand_in: Callable[[exp.Table], str | None]) -> str:
+        """The text, with tables replaced by the relations that `stand_in` gives for them."""
+        text = self.text
+        for node in sorted(self.table_nodes, key=lambda node: -node.this.meta["start"]):
+            if replacement := stand_in(node):
+                alias = "" if node.alias else f" AS {quote(node.name)}"
+                text = text[: node.parts[0].meta["start"]] + replacement + alias + text[node.this.meta["end"] + 1 :]
+        # A last line that is a comment would swallow the caller's closing bracket.
+        return text + "\n"
+
+    def as_written(self) -> str:
+        return self.reading(lambda _: None)
+
+
+def name_of(node: exp.Table) -> str:
+    return ".".join(part.name for part in node.parts)
+
+
+def is_select(text: str) -> bool:
+    return text.lstrip("( \n").lower().startswith(("select ", "select\n", "with ", "with\n"))
+
+
+@cache
+def parse(text: str, dialect: str = "postgres") -> Query:
+    """Raises ValueError with the cause. Positions in it count from the start of `text`."""
+    engine = sqlglot.Dialect.get_or_raise(dialect)
+    try:
+        tokens = engine.tokenize(text)
+        while tokens and tokens[-1].token_type == sqlglot.TokenType.SEMICOLON:
+            text = text[: tokens.pop().start]
+        trees = engine.parser().parse(tokens, text)
+    except sqlglot.errors.ParseError as error:
+        first = error.errors[0]
+        cause = first["description"].partition(" but got <Token")[0].partition(" for <class")[0]
+        raise ValueError(f"bad SQL on line {first['line']}, near {first['highlight']!r}: {cause}") from None
+    except sqlglot.errors.TokenError:
+        raise ValueError("bad SQL: a quote or a comment is never closed") from None
+    tree = trees[0] if len(trees) == 1 else None
+    if not isinstance(tree, exp.Query) or tree.find(exp.Insert, exp.Update, exp.Delete, exp.Into):
+        raise ValueError("expected exactly one SELECT")
+    return Query(text, normalize_identifiers(tree, dialect=dialect))

@@ -1,0 +1,81 @@
+"""One table file to one Table."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
+from dwh_assets.catalog.query import parse
+from dwh_assets.catalog.table import SelectTable, SourceTable, Table
+
+_FILE = re.compile(r"\s*/\*(?P<header>.*?)^[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)
+# Between braces, YAML would end the value at the comma of numeric(10,2).
+_TYPE_WITH_COMMA = re.compile(r"(?<=type: )(\w+\(\d+, *\d+\)(?:\[\])*)")
+_LONGEST_NAME = 63
+
+
+class _HeaderLoader(yaml.CBaseLoader):
+    """Leaves every value as text, so that a column may be called `no` or `on`, and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        if repeated := sorted({key for key in keys if keys.count(key) > 1}):
+            raise ValueError(f"the header has {repeated[0]} twice")
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(text: str) -> Any:
+    try:
+        return yaml.load(_TYPE_WITH_COMMA.sub(r'"\1"', text), _HeaderLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise ValueError(f"bad YAML on line {line}: {error.problem}. Quote a value that holds ': ' or ' #'") from None
+
+
+def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
+    if "source" in declared:
+        return SourceTable, SourceHeader
+    return SelectTable, SelectHeader
+
+
+def read_table(path: Path, sql_folder: Path) -> Table:
+    """Raises ValueError with the cause."""
+    name = f"{path.relative_to(sql_folder).parts[0]}.{path.stem}"
+    if not re.fullmatch(r"[a-z_][a-z0-9_]*\.[a-z_][a-z0-9_]*", name) or len(name) > _LONGEST_NAME:
+        raise ValueError(f"{name} is no table name: use a-z, 0-9 and _, and at most {_LONGEST_NAME} characters")
+    text = path.read_text(encoding="utf-8-sig")
+    parts = _FILE.match(text)
+    if not parts:
+        raise ValueError("a table file starts with a YAML header: /* on its first line, and */ on a line of its own")
+    declared = read_yaml("\n" * text.count("\n", 0, parts.start("header")) + parts["header"])
+    if not isinstance(declared, dict):
+        raise ValueError("the header is not a list of `key: value` lines")
+    kind, model = _kind(declared)
+    try:
+        header = model.model_validate(declared)
+    except ValidationError as error:
+        raise ValueError(explain(error, [*model.model_fields, *Column.model_fields])) from None
+    # Blank lines stand for the header, so that line numbers in errors are those of the file.
+    select = "\n" * text.count("\n", 0, parts.start("select")) + parts["select"]
+    return kind(name, path, header, parse(select, kind.dialect) if select.strip() else None)
+
+
+def explain(error: ValidationError, known_keys: list[str]) -> str:
+    causes: dict[str, str] = {}
+    for found in error.errors():
+        # Pydantic names each member of a union in the path.
+        steps = [str(step) for step in found["loc"] if not re.search(r"\[|^(bool|str|Quarantine)$", str(step))]
+        where = ".".join(steps)
+        if found["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(steps[-1], known_keys, n=1)
+            hint = " (between braces, quote a value that holds a comma)" if " " in steps[-1] else ""
+            causes[where] = f"unknown header key {where}" + (f" (did you mean {close[0]}?)" if close else hint)
+        elif found["type"] == "missing":
+            causes[where] = f"the header needs {where}"
+        else:
+            causes.setdefault(where, f"{where}: {found['msg'].removeprefix('Value error, ')}".removeprefix(": "))
+    return "; ".join(causes.values())

@@ -1,0 +1,40 @@
+"""`--select`: Dagster's asset selection syntax, with dotted table names."""
+
+import difflib
+import re
+from collections.abc import Sequence
+
+from dwh_assets.catalog.catalog import Catalog
+from resources.errors import UsageError
+
+_ONE_TABLE = re.compile(r"(?:(?P<up>\d*)[+*])?(?P<name>\w+[./]\w+)(?:[+*](?P<down>\d*))?")
+_TABLE_NAME = re.compile(r"""(?<![\w:"'./*])(?:key:)?([a-z_]\w*)[./]([\w*]+)""")
+
+
+def select(catalog: Catalog, selections: Sequence[str]) -> frozenset[str]:
+    """The union of the selections; with none, every table."""
+    if not selections:
+        return frozenset(catalog.by_name)
+    return frozenset(name for selection in selections for name in _resolve(catalog, selection.strip()))
+
+
+def table_named(catalog: Catalog, name: str) -> str:
+    name = name.replace("/", ".")
+    if name not in catalog.by_name:
+        close = difflib.get_close_matches(name, catalog.by_name, n=1)
+        raise UsageError(f"There is no table {name}." + (f" Did you mean {close[0]}?" if close else ""))
+    return name
+
+
+def _resolve(catalog: Catalog, selection: str) -> set[str]:
+    # The commonest form is resolved here, because importing Dagster takes longer than an idle sync.
+    if found := _ONE_TABLE.fullmatch(selection):
+        table = [table_named(catalog, found["name"])]
+        up, down = (0 if depth is None else int(depth) if depth else None for depth in found.group("up", "down"))
+        return catalog.upstream(table, up) | catalog.downstream(table, down)
+    from dwh_assets.definitions.assets import resolve_selection
+
+    names = resolve_selection(catalog, _TABLE_NAME.sub(r'key:"\1/\2"', selection))
+    if not names:
+        raise UsageError(f"--select {selection} matches no table. Try +dm.sales_report or group:ods.")
+    return names

@@ -1,0 +1,1 @@
+"""Stage, check, publish: the one path by which rows enter the warehouse."""

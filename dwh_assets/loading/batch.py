@@ -1,0 +1,67 @@
+"""The loads of one run: each starts when the tables that it reads are done, and several run at once."""
+
+import threading
+from concurrent.futures import Future
+from types import TracebackType
+from typing import Self
+
+from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.turn import Turn
+from resources.errors import DwhError
+
+
+class NotStarted(DwhError):
+    """A table that this one reads failed in the same run."""
+
+
+class Batch:
+    def __init__(self, turn: Turn, request: Request) -> None:
+        self._turn = turn
+        self.request = request
+        self._outcomes: dict[str, Future[Outcome]] = {name: Future() for name in request.tables | request.audits}
+        self._workers = threading.Semaphore(turn.settings.workers)
+        self._stopping = threading.Event()
+        self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._outcomes]
+
+    def __enter__(self) -> Self:
+        self._turn.prepare(self._outcomes.keys())
+        if self.request.tables:
+            self._turn.claim_calendar()
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        """Interrupts what is still running. Its transaction rolls back."""
+        self._stopping.set()
+        for thread in self._threads:
+            while thread.is_alive():
+                thread.join(0.1)
+                if thread.is_alive():
+                    self._turn.cancel()
+
+    def outcome(self, name: str) -> Outcome:
+        """Waits for the table, and raises what its load raised."""
+        return self._outcomes[name].result()
+
+    def _work(self, name: str) -> None:
+        try:
+            self._outcomes[name].set_result(self._load(name))
+        except NotStarted as error:
+            self._outcomes[name].set_exception(error)
+        except DwhError as error:
+            self._outcomes[name].set_exception(error if str(error).startswith(name) else DwhError(f"{name}: {error}"))
+        except BaseException as error:
+            self._outcomes[name].set_exception(error)
+
+    def _load(self, name: str) -> Outcome:
+        request, load = self.request, self._turn.load_of(name)
+        for other in request.tables.intersection(load.table.reads):
+            if self._outcomes[other].exception() or self.outcome(other).failures:
+                raise NotStarted(f"{name} did not start, because {other} failed.")
+        with self._workers:
+            if self._stopping.is_set():
+                raise NotStarted(f"{name} did not start, because the run was stopped.")
+            if name in request.audits:
+                return load.audit(request)
+            return load.run(request) if request.days or load.is_due() else Outcome()

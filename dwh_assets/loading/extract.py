@@ -1,0 +1,122 @@
+"""The load of a source table: whole days, streamed from one snapshot."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+from asset_checks.check import Finding
+from asset_checks.references import NoOrphans
+from asset_checks.subject import Fingerprint, SourceFigures, Subject
+from dwh_assets.catalog.table import SOURCE_HASH, SourceTable
+from dwh_assets.loading.ledger import Day
+from dwh_assets.loading.load import Request
+from dwh_assets.loading.results import where
+from dwh_assets.loading.scope import EVERYTHING, Scope
+from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.source_sql import SourceSql
+from dwh_assets.loading.warehouse_load import WarehouseLoad
+from dwh_assets.loading.writer import STAGE, Candidate, Writer
+from resources.postgres import Session
+from resources.sql import listed
+
+
+class Extract(WarehouseLoad[SourceTable]):
+    _true_orphans: set[date] | None = None
+
+    def is_due(self) -> bool:
+        self.turn.survey.total(self.table)
+        return super().is_due() or bool(self.turn.survey.differing(self.table))
+
+    def unsettled_days(self) -> set[date]:
+        return super().unsettled_days() | self.turn.survey.differing(self.table)
+
+    def plan(self, writer: Writer, request: Request) -> Scope:
+        table, version = self.table, self.ledger.table(self.table.name).version
+        if version != table.version and (version or not request.days):
+            return EVERYTHING
+        if request.days:
+            return Scope().with_days(self.chosen(request), bool(table.day))
+        revisits = {day for day, record in self.ledger.days(table.name).items() if record.revisit}
+        return Scope().with_days(self.unsettled_days() | revisits, bool(table.day))
+
+    def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
+        if in_place:
+            self._copy(self.table, scope, writer.session, self.table.relation, writer.stamps)
+        else:
+            self._copy_to_scratch(self.table, scope, writer.session, STAGE)
+        return False
+
+    def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
+        survey, table = self.turn.survey, self.table
+        figures = SourceFigures(survey.total(table), lambda: survey.days(table))
+        return replace(super().subject(writer, scope, candidate), hash_column=SOURCE_HASH, source=figures)
+
+    def empty_days(self, request: Request, subject: Subject) -> set[date]:
+        """A sync has seen every day up to the source's last, those without rows too."""
+        if request.days or not self.table.day:
+            return set()
+        parent = self.table.header.dated_through
+        start, seen = self.turn.settings.first_day(), {*subject.days, *(self.ledger.days(parent) if parent else ())}
+        last = min(max(seen, default=start), subject.today + timedelta(400))
+        return {*seen, *(start + timedelta(n) for n in range((last - start).days + 1))}
+
+    def widen(self, scope: Scope, candidate: Candidate, subject: Subject, findings: Sequence[Finding]) -> Scope:
+        """Only a key that is absent from the whole source table is deleted, and only a repeated one is a duplicate."""
+        elsewhere = candidate.stray_days | (self.unsettled_days() if candidate.vanished else set())
+        onlookers = elsewhere - scope.days
+        return replace(scope, days=scope.days | onlookers, onlookers=scope.onlookers | onlookers)
+
+    def day_record(self, day: date, subject: Subject, record: Day) -> Day:
+        assert subject.source
+        source = subject.source.days(subject.census).get(day, Fingerprint())
+        return replace(record, source=source, basis=self.turn.survey.basis(self.table, day))
+
+    def blocked(self, days: Collection[date]) -> dict[date, str]:
+        if not (parent := self.table.header.dated_through):
+            return {}
+        unsettled = self.turn.load_of(parent).unsettled_days()
+        return {day: f"{where(self.table, day)} waits for {parent}." for day in days if day in unsettled}
+
+    def excuse(self, subject: Subject, finding: Finding) -> str | None:
+        """A parent that is in the source and not yet published makes its children wait. They are no orphans."""
+        check = finding.check
+        if not isinstance(check, NoOrphans):
+            return self.turn.awaited(self.table, finding) if check.reads else None
+        late = {name: days for name in check.reads if (days := self.turn.load_of(name).unsettled_days())}
+        if late and self._true_orphans is None:
+            stand_ins = {}
+            for n, (name, days) in enumerate(late.items()):
+                if isinstance(parent := self.catalog[name], SourceTable):
+                    self._copy_to_scratch(parent, Scope(days=frozenset(days)), subject.session, f"unpublished_{n}")
+                    both = (
+                        f"SELECT {listed(parent.staged)} FROM {rows}" for rows in (parent.relation, f"unpublished_{n}")
+                    )
+                    stand_ins[name] = f"({' UNION ALL '.join(both)})"
+            resolve = Selector(self.catalog, self.table, stand_ins=stand_ins).resolve
+            self._true_orphans = {orphans.day for orphans in check.find(replace(subject, resolve=resolve))}
+        return " and ".join(late) if late and finding.day not in (self._true_orphans or ()) else None
+
+    def by_hand(self, subject: Subject) -> Subject:
+        """Its query runs on the source, where the rows are."""
+        tables = (self.catalog[name] for name in (self.table.name, *self.table.reads))
+        extracts = {
+            table.name: f"({SourceSql(table, self.catalog).extract('true', as_text=True)})"
+            for table in tables
+            if isinstance(table, SourceTable)
+        }
+        resolve = Selector(self.catalog, self.table, stand_ins=extracts).resolve
+        return replace(subject, rows=extracts[self.table.name], expected=extracts[self.table.name], resolve=resolve)
+
+    def _copy_to_scratch(self, table: SourceTable, scope: Scope, session: Session, name: str) -> None:
+        session.scratch(name, f"SELECT {listed(table.staged)} FROM {table.relation} WHERE false", table.spread_by)
+        if scope:
+            self._copy(table, scope, session, name, {})
+            session.analyze(name)
+
+    def _copy(self, table: SourceTable, scope: Scope, session: Session, into: str, stamps: dict[str, str]) -> None:
+        snapshot, sql = self.turn.survey.snapshot(table.header.source), SourceSql(table, self.catalog)
+        window = "true"
+        if not scope.everything:
+            with snapshot.session() as source:
+                window = sql.on_days(scope.days, source)
+        snapshot.copy(sql.extract(window, stamps=stamps), session, into, [*table.staged, *stamps])

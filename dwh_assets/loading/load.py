@@ -1,0 +1,96 @@
+"""What is asked of a table's load, what comes of it, and what the loads of all kinds of table share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from dwh_assets.catalog.table import Table
+from dwh_assets.loading.changes import Change, record_publish
+from dwh_assets.loading.ledger import Day, TableRecord, write_days, write_table
+from dwh_assets.loading.results import Result
+from resources.postgres import Session
+from resources.sql import NO_DAY
+
+if TYPE_CHECKING:
+    from dwh_assets.loading.turn import Turn
+
+T = TypeVar("T", bound=Table, covariant=True)
+
+
+@dataclass(frozen=True)
+class Request:
+    batch_id: str
+    tables: frozenset[str]
+    # The days that a click or a backfill chose. A sync chooses none.
+    days: frozenset[date] = frozenset()
+    # Tables whose published rows are to be checked again, and not loaded.
+    audits: frozenset[str] = frozenset()
+    # Engine settings, over those of the project and the table files.
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    change: Change = field(default_factory=Change)
+    # The days that were published, with the rows that each has now.
+    days: Mapping[date, int] = field(default_factory=dict)
+    checks: tuple[str, ...] = ()
+    results: tuple[Result, ...] = ()
+    # Why what was asked for is not done. With any of these, the table's dependants in the run do not start.
+    failures: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Load(ABC, Generic[T]):
+    def __init__(self, table: T, turn: "Turn") -> None:
+        self.table = table
+        self.turn = turn
+        self.catalog = turn.catalog
+        self.ledger = turn.ledger
+
+    @abstractmethod
+    def run(self, request: Request) -> Outcome:
+        """Does what is due, and the chosen days in full."""
+
+    @abstractmethod
+    def audit(self, request: Request) -> Outcome:
+        """Checks what is published, and writes only the results."""
+
+    def is_due(self) -> bool:
+        name, record = self.table.name, self.ledger.table(self.table.name)
+        if record.due or record.version != self.table.version:
+            return True
+        if self.ledger.open_days(name):
+            # What kept a day back may lie anywhere upstream.
+            watched = self.catalog.upstream(self.table.reads)
+        elif any(day.revisit for day in self.ledger.days(name).values()):
+            return True
+        else:
+            watched = set(self.table.reads)
+        return any(self.ledger.table(other).seq != record.seen.get(other, 0) for other in watched)
+
+    def unsettled_days(self) -> set[date]:
+        """The days on which the published rows are known not to be the ones that are due."""
+        return {day for day, record in self.ledger.days(self.table.name).items() if record.state != "loaded"}
+
+    def chosen(self, request: Request) -> frozenset[date]:
+        return request.days if self.table.day or not request.days else frozenset({NO_DAY})
+
+    def read_upto(self) -> int:
+        """The last publish that every dependant has seen. One that was never loaded needs none of them."""
+        name = self.table.name
+        readers = (self.ledger.table(reader) for reader in self.catalog.readers[name])
+        return min((r.seen.get(name, 0) for r in readers if r.version), default=self.ledger.table(name).seq)
+
+    def record(self, session: Session, days: Mapping[date, Day], change: Change, **fields: object) -> None:
+        """Enters a load in the ledger, inside `bookkeeping`. `fields` are those of its TableRecord."""
+        name, before, known = self.table.name, self.ledger.table(self.table.name), self.ledger.days(self.table.name)
+        days = {day: record for day, record in days.items() if known.get(day) != record}
+        seq = before.seq + bool(change or days or before.version is None)
+        if seq > before.seq:
+            record_publish(session, name, seq, change, self.read_upto())
+        seen = {other: self.ledger.table(other).seq for other in self.catalog.upstream(self.table.reads)}
+        write_days(session, name, days)
+        write_table(session, name, replace(TableRecord(self.table.version, seq, seen), **fields))  # type: ignore[arg-type]

@@ -1,0 +1,124 @@
+"""Which days of the source tables differ from what was last loaded, with nothing but read access."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from datetime import date, timedelta
+from typing import Any, TypeVar
+
+from asset_checks.subject import Fingerprint, total
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.table import SourceTable
+from dwh_assets.loading.ledger import Day, Ledger
+from dwh_assets.loading.source_schema import require_declared_types, unread_columns
+from dwh_assets.loading.source_sql import SourceSql
+from resources.errors import UsageError
+from resources.settings import Settings
+from resources.source import Snapshot, Source
+from resources.sql import NO_DAY
+
+V = TypeVar("V")
+_RECENT_DAYS = 10
+
+
+class Survey:
+    """Each source is seen through one snapshot, and asked each question once, whichever thread asks."""
+
+    def __init__(self, catalog: Catalog, settings: Settings, ledger: Ledger, cleanup: ExitStack) -> None:
+        self._catalog = catalog
+        self._settings = settings
+        self._ledger = ledger
+        self._cleanup = cleanup
+        self._answers: dict[tuple[str, str], Any] = {}
+        self._locks: dict[tuple[str, str], threading.Lock] = {}
+        self.sources: list[Source] = []
+        self.notices: list[str] = []
+
+    def snapshot(self, name: str) -> Snapshot:
+        def take() -> Snapshot:
+            self.sources.append(source := Source(self._settings, name))
+            return self._cleanup.enter_context(source.snapshot(source_relations(self._catalog, name)))
+
+        return self._once("snapshot", name, take)
+
+    def has_seen(self, table: SourceTable) -> bool:
+        return ("total", table.name) in self._answers
+
+    def total(self, table: SourceTable) -> Fingerprint:
+        """Raises if the table cannot be loaded at all."""
+        return self._once("total", table.name, lambda: self._scan(table))
+
+    def days(self, table: SourceTable) -> Mapping[date, Fingerprint]:
+        return self._once("days", table.name, lambda: self._fingerprint_days(table))
+
+    def basis(self, table: SourceTable, day: date) -> str:
+        """Changes with the day of any table that this one is dated through: its rows may have moved with theirs."""
+        parents = [self.days(parent).get(day) for parent in SourceSql(table, self._catalog).chain[1:]]
+        return hashlib.sha256(str(parents).encode()).hexdigest()[:16] if any(parents) else ""
+
+    def differing(self, table: SourceTable) -> set[date]:
+        current, known = self.days(table), self._ledger.days(table.name)
+        changed = {d for d in {*current, *known} if current.get(d, Fingerprint()) != known.get(d, Day()).source}
+        return changed | self._parents_changed(table)
+
+    def _parents_changed(self, table: SourceTable) -> set[date]:
+        if not table.header.dated_through:
+            return set()
+        known = self._ledger.days(table.name)
+        days = {*known, *self.days(self._catalog.get(table.header.dated_through, SourceTable))}
+        return {day for day in days if self.basis(table, day) != known.get(day, Day()).basis}
+
+    def _scan(self, table: SourceTable) -> Fingerprint:
+        with self.snapshot(table.header.source).session() as session:
+            require_declared_types(session, table)
+            self.notices += unread_columns(session, table)
+            [(rows, hashed, first)] = session.rows(SourceSql(table, self._catalog).total())
+        start = self._settings.first_day()
+        if first and (first < str(start) or first.endswith("BC")):
+            raise UsageError(
+                f"{table.name}: the source has a row dated {first}, before DWH_START_DATE ({start}). "
+                "Move the start date back, or correct the row."
+            )
+        return Fingerprint(rows, int(hashed))
+
+    def _fingerprint_days(self, table: SourceTable) -> dict[date, Fingerprint]:
+        """Corrects the days on record, the likeliest first, until they add up to the table's total."""
+        target, sql = self.total(table), SourceSql(table, self._catalog)
+        if not table.day:
+            return {NO_DAY: target} if target.rows else {}
+        days = {day: record.source for day, record in self._ledger.days(table.name).items() if record.source.rows}
+        for suspects in self._suspects(table, days, lambda: total(days) == target):
+            with self.snapshot(table.header.source).session() as session:
+                where = "true" if suspects is None else sql.on_days(suspects, session)
+                found = session.rows(sql.fingerprints(where))
+            for day in list(days) if suspects is None else suspects:
+                days.pop(day, None)
+            days.update({day or NO_DAY: Fingerprint(rows, int(hashed)) for day, rows, hashed in found})
+        return days
+
+    def _suspects(
+        self, table: SourceTable, known: Collection[date], adds_up: Callable[[], bool]
+    ) -> Iterator[set[date] | None]:
+        """Sets of days to fingerprint. None is all of them."""
+        last = min(max(known, default=NO_DAY), self._settings.today() + timedelta(400))
+        if last != NO_DAY:
+            if moved := self._parents_changed(table):
+                yield moved
+            if not adds_up() and table.header.dated_through:
+                yield {last + timedelta(n) for n in range(-_RECENT_DAYS, _RECENT_DAYS)} - moved
+        if not adds_up() or (last == NO_DAY and known):
+            yield None
+
+    def _once(self, question: str, about: str, ask: Callable[[], V]) -> V:
+        with self._locks.setdefault((question, about), threading.Lock()):
+            if (question, about) not in self._answers:
+                self._answers[question, about] = ask()
+            answer: V = self._answers[question, about]
+            return answer
+
+
+def source_relations(catalog: Catalog, source: str) -> list[str]:
+    """The source's tables that table files read, as SQL names."""
+    tables = (table for table in catalog.of_kind(SourceTable) if table.header.source == source)
+    return sorted({".".join(p.sql("postgres") for p in node.parts) for t in tables for node in t.query.table_nodes})

@@ -1,0 +1,172 @@
+"""The load of a table that the warehouse computes: the parts that its inputs' changes can affect."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date
+
+from asset_checks.check import Finding
+from asset_checks.rules import QueryRule
+from asset_checks.subject import Subject
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.query import name_of, parse
+from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading.changes import Change, changed_rows, unseen
+from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.results import where
+from dwh_assets.loading.scope import EVERYTHING, Part, Scope
+from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.warehouse_load import WarehouseLoad
+from dwh_assets.loading.writer import STAGE, Candidate, Writer
+from resources.errors import DwhError
+from resources.postgres import StatementError
+from resources.sql import NO_DAY, quote
+
+# An undated table of more rows is not rebuilt whole for the sake of one day.
+_LARGE = 250_000
+
+
+class Transform(WarehouseLoad[SelectTable]):
+    def run(self, request: Request) -> Outcome:
+        """Refuses the chosen days that its inputs never had, which would otherwise be published empty."""
+        advice = "Load it first, with dwh sync or a backfill that selects it."
+        for name in self.table.inputs:
+            if self.ledger.table(name).version is None:
+                raise DwhError(f"its input {name} has never been loaded. {advice}")
+        unloaded = {day: name for name in self._peers() for day in request.days if day not in self.ledger.days(name)}
+        if not unloaded or not self.table.day:
+            return super().run(request)
+        refusals = [
+            f"{where(self.table, d)}: {name} has never been loaded for that day. {advice}"
+            for d, name in sorted(unloaded.items())
+        ]
+        days = request.days - set(unloaded)
+        outcome = super().run(replace(request, days=days)) if days else Outcome()
+        return replace(outcome, failures=(*refusals, *outcome.failures))
+
+    def plan(self, writer: Writer, request: Request) -> Scope:
+        table = self.table
+        if self.ledger.table(table.name).version != table.version:
+            return EVERYTHING
+        changes = {name: change for name in table.inputs if (change := unseen(self.ledger, name, table.name))}
+        days = self._days_to_rebuild(request, changes.keys())
+        if any(change.bulk for change in changes.values()) or (days and not table.day):
+            return EVERYTHING
+        try:
+            with writer.session.savepoint():
+                return self._follow(writer, changes).with_days(days, bool(table.day))
+        except StatementError as error:
+            # A changed key that does not cast. Staging reports it.
+            if error.is_bad_value:
+                return EVERYTHING
+            raise DwhError(f"`follows` could not run: {error}") from None
+
+    def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
+        selector = Selector(self.catalog, self.table)
+        try:
+            with writer.session.savepoint():
+                select = selector.within(self.table.query, scope)
+                writer.insert_in_place(select) if in_place else writer.scratch(STAGE, select)
+                return False
+        except StatementError as error:
+            if not error.is_bad_value:
+                raise
+        lenient = replace(selector, lenient=True)
+        writer.session.execute(";".join([*lenient.lenient_casts(), "SELECT 1"]))
+        writer.scratch(STAGE, lenient.within(self.table.query, scope, with_bad_values=True))
+        return True
+
+    def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
+        """A rule across tables is also checked on the days on which the other tables changed."""
+        subject, name = super().subject(writer, scope, candidate), self.table.name
+        rules = (check for check in checks_of(self.table, self.catalog) if isinstance(check, QueryRule))
+        days: set[date] = set()
+        for other in {other for rule in rules for other in rule.reads}:
+            if change := unseen(self.ledger, other, name):
+                same_days = self.catalog.calendar(other) == self.catalog.calendar(name) and not change.bulk
+                days |= change.days.keys() if same_days else self.ledger.days(name).keys()
+        return replace(subject, days=subject.days | days)
+
+    def empty_days(self, request: Request, subject: Subject) -> set[date]:
+        """The days that all its inputs with the same days have."""
+        peers = [set(self.ledger.days(name)) for name in self._peers()]
+        return set.intersection(*peers) if peers else set()
+
+    def blocked(self, days: Collection[date]) -> dict[date, str]:
+        open_days = {day: name for name in self._peers() for day in self.ledger.open_days(name)}
+        return {day: f"{where(self.table, day)} waits for {name}." for day, name in open_days.items() if day in days}
+
+    def excuse(self, subject: Subject, finding: Finding) -> str | None:
+        return self.turn.awaited(self.table, finding) if finding.check.reads else None
+
+    def by_hand(self, subject: Subject) -> Subject:
+        selector = Selector(self.catalog, self.table)
+        built = f"({selector.within(self.table.query, EVERYTHING)})"
+        rows = subject.rows if subject.expected else built
+        if not subject.expected:
+            selector = replace(
+                selector, stand_ins={self.table.name: f"(SELECT *, false AS deleted_ind FROM {built} AS b)"}
+            )
+        return replace(
+            subject,
+            rows=rows,
+            expected=built,
+            has_bad_values=False,
+            resolve=selector.resolve,
+            counterparts=lambda text: (rows, f"({selector.within(parse(text), EVERYTHING)})"),
+        )
+
+    def _peers(self) -> list[str]:
+        """The inputs that mean the same by a day as this table does."""
+        calendar = self.catalog.calendar(self.table.name)
+        return [name for name in self.table.inputs if self.catalog.calendar(name) == calendar]
+
+    def _days_to_rebuild(self, request: Request, changed: Collection[str]) -> set[date]:
+        table, known = self.table, self.ledger.days(self.table.name)
+        days = {day for day, record in known.items() if record.state != "loaded" or record.revisit}
+        days |= {day for name in self._peers() for day in self.ledger.open_days(name)}
+        in_passing = len(request.days) == 1 and request.tables & set(table.inputs)
+        if table.day or not (in_passing and self.ledger.rows(table.name) > _LARGE):
+            days |= self.chosen(request)
+        # A rejected row is in no table, so nothing else would notice that it has changed or gone.
+        rejected = self.ledger.read("SELECT DISTINCT day FROM dq.rejects WHERE table_name = %s", table.name)
+        for name in changed:
+            touched = unseen(self.ledger, name, table.name).days if rejected and name in self._peers() else None
+            days |= {day for (day,) in rejected if touched is None or day in touched or day == NO_DAY}
+        return days
+
+    def _follow(self, writer: Writer, changes: dict[str, Change]) -> Scope:
+        session, table = writer.session, self.table
+        selects: dict[tuple[str, ...], list[str]] = {}
+        for n, (name, change) in enumerate(changes.items()):
+            follow, changed = table.header.follows.get(name), f"changed_{n}"
+            other = self.catalog.get(name, WarehouseTable)
+            rows = changed_rows(
+                other, self.ledger.table(table.name).seen.get(name, 0), self._columns_read(other, change)
+            )
+            if follow is None:
+                if session.rows(f"SELECT 1 FROM ({rows}) AS changed LIMIT 1"):
+                    return EVERYTHING
+            elif not isinstance(follow, str):
+                selects.setdefault(tuple(sorted(follow)), []).append(rows)
+            elif session.scratch(changed, rows):
+                query = parse(follow)
+                select = query.reading(lambda node, changed=changed: changed if name_of(node) == "changed" else None)  # type: ignore[misc]
+                selects.setdefault(tuple(sorted(query.outputs)), []).append(select)
+        parts = []
+        for n, (columns, sources) in enumerate(selects.items()):
+            typed = ", ".join(f"{quote(name)}::{table.staged[name].type} AS {quote(name)}" for name in columns)
+            union = " UNION ALL ".join(f"SELECT {typed} FROM ({select}) AS followed" for select in sources)
+            if session.scratch(f"scope_{n}", f"SELECT DISTINCT * FROM ({union}) AS parts", columns):
+                has_null = " OR ".join(f"{quote(name)} IS NULL" for name in columns)
+                parts.append(
+                    Part(f"scope_{n}", columns, bool(session.rows(f"SELECT 1 FROM scope_{n} WHERE {has_null} LIMIT 1")))
+                )
+        return Scope(parts=tuple(parts))
+
+    def _columns_read(self, other: WarehouseTable, change: Change) -> list[str] | None:
+        """The columns of an input that matter here, if an update can have left them all alone."""
+        query, follow = self.table.query, self.table.header.follows.get(other.name, ())
+        followed = parse(follow).may_read if isinstance(follow, str) else follow.__contains__
+        read = [name for name in other.logged if query.may_read(name) or followed(name)]
+        sees_versions = other.on_delete == "keep_history" or any(query.may_read(name) for name in other.added)
+        return read if change.updated and not sees_versions and not set(other.header.columns) <= set(read) else None

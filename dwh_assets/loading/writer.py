@@ -1,0 +1,168 @@
+"""Every write to a warehouse table. Readers see none of it before the transaction commits."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+
+from asset_checks.check import RowCheck
+from asset_checks.subject import Subject
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.changes import Change, log_of
+from dwh_assets.loading.scope import Scope
+from resources.dialects import Index
+from resources.postgres import Session, StatementError
+from resources.sql import NO_DAY, Statements, day_of, literal, on_days, quote
+
+SQL = Statements(__file__)
+STAGE = "stage"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Staged rows, and how they stand to the published ones."""
+
+    rows: str
+    # The table was empty, so the rows were staged in it and need not be written twice.
+    in_place: bool = False
+    has_bad_values: bool = False
+    proved_unique: frozenset[tuple[str, ...]] = frozenset()
+    # The days of the published rows in the scope, and of those outside it whose keys are staged.
+    prior_days: frozenset[date] = frozenset()
+    stray_days: frozenset[date] = frozenset()
+    vanished: int = 0
+    mended: bool = False
+
+
+class Writer:
+    def __init__(self, session: Session, table: WarehouseTable, batch_id: str) -> None:
+        self.session = session
+        self.table = table
+        self.stamps = {"batch_id": f"{literal(batch_id)}::uuid", "load_dttm": "now()"}
+        self.indexes = session.dialect.indexes(table.indexes, table.storage, table.distribution)
+        self.sequence = f"meta.{quote(table.name)}"
+
+    def scratch(self, name: str, select: str) -> int:
+        return self.session.scratch(name, select, self.table.spread_by)
+
+    @property
+    def generated(self) -> dict[str, str]:
+        """What a new row gets in the columns that are not staged."""
+        values = {"deleted_ind": "false", "valid_from": "now()", "valid_to": "NULL", "ended_by_delete": "false"}
+        added = {name: f"{(values | self.stamps)[name]}::{column.type}" for name, column in self.table.added.items()}
+        return added | ({key: f"nextval({literal(self.sequence)})"} if (key := self.table.surrogate_key) else {})
+
+    def prepare(self) -> None:
+        """Makes the loader's own objects fit the table file."""
+        wanted = {index.name(self.table.relation) for index in self.indexes}
+        for name in self._existing_indexes() - wanted:
+            self.session.execute(f"DROP INDEX {quote(self.table.layer)}.{quote(name)}")
+        if (key := self.table.surrogate_key) and not self.session.exists(self.sequence):
+            last = self.session.value(f"SELECT max({quote(key)}) FROM {self.table.relation}") or 0
+            self.session.execute(self.session.dialect.create_sequence(self.sequence, last + 1))
+
+    def is_untouched(self) -> bool:
+        return not self._existing_indexes() and not self.session.rows(f"SELECT 1 FROM {self.table.relation} LIMIT 1")
+
+    def insert_in_place(self, select: str) -> None:
+        self.session.execute(SQL.insert(self.table, f"({select})", self.generated))
+
+    def filled_in_place(self) -> Candidate:
+        """Builds the indexes, which is faster after the rows than with them, and proves keys unique on the way."""
+        self.session.analyze(self.table.relation)
+        for index in self._missing_indexes():
+            try:
+                with self.session.savepoint():
+                    self.session.execute(self.session.dialect.create_index(self.table.relation, index))
+            except StatementError as error:
+                if not error.is_duplicate:
+                    raise
+        return Candidate(self.table.relation, in_place=True, proved_unique=self.enforced())
+
+    def enforced(self) -> frozenset[tuple[str, ...]]:
+        missing = self._missing_indexes()
+        return frozenset(index.columns for index in self.indexes if index.unique and index not in missing)
+
+    def compare(self, scope: Scope, has_bad_values: bool) -> Candidate:
+        """Sets the published rows that the stage table would replace beside it, in `prior`."""
+        table, session = self.table, self.session
+        self.scratch("prior", SQL.prior(table, [where for where, _ in scope.passes(table.day)]))
+        mended = bool(scope.everything or scope.days) and self._mend()
+        prior_days = frozenset(self._days_in("prior"))
+        strays: frozenset[date] = frozenset()
+        if not scope.columns(table.day) <= set(table.key) and self.scratch("strays", SQL.strays(table)):
+            strays = frozenset(self._days_in("strays"))
+            session.execute("INSERT INTO prior SELECT * FROM strays")
+        vanished = self.scratch("vanished", SQL.vanished(table))
+        return Candidate(STAGE, False, has_bad_values, frozenset(), prior_days, strays, vanished, mended)
+
+    def set_aside(self, check: RowCheck, subject: Subject, days: Collection[date], candidate: Candidate) -> None:
+        """Moves the check's bad rows on those days from the stage to the scratch table `rejects`."""
+        self.session.execute(SQL.set_aside(self.table, check.name, check.bad_rows(subject), days, candidate))
+        if not candidate.in_place:
+            self.session.execute(f"TRUNCATE vanished; INSERT INTO vanished {SQL.vanished(self.table)}")
+
+    def publish(self, candidate: Candidate, except_days: Collection[date]) -> Change:
+        table, session = self.table, self.session
+        if candidate.in_place:
+            if except_days:
+                session.execute(f"DELETE FROM {table.relation} AS t WHERE {on_days(table.day, 't', except_days)}")
+            return Change(bulk=True)
+        self.scratch("fresh", SQL.fresh(table, except_days, self.generated))
+        self.scratch("gone", SQL.gone(table, except_days))
+        counts = session.rows(SQL.counts(table))
+        inserted, updated, removed = (sum(int(row[place]) for row in counts) for place in (2, 3, 4))
+        if removed or updated or (inserted and table.on_delete == "mark"):
+            session.execute(SQL.retire(table, self.stamps["batch_id"]))
+        if inserted or updated:
+            session.execute(SQL.insert(table, "fresh", {k: v for k, v in self.generated.items() if k in table.added}))
+        days = {day or NO_DAY: int(net) for day, net, *_ in counts}
+        return Change(inserted, updated, removed, days, candidate.mended)
+
+    def lingering_days(self, withheld: Collection[date]) -> dict[date, int]:
+        """How many rows each day keeps because their keys have moved to a withheld day."""
+        return self._days_in(f"({SQL.lingering(self.table, withheld)})")
+
+    def log(self, seq: int, read_upto: int) -> None:
+        """Keeps the rows that `publish` changed, and drops those that every dependant has read."""
+        log = log_of(self.table)
+        if not self.session.exists(log):
+            storage = self.session.dialect.storage("heap", self.table.spread_by)
+            columns = ", ".join(f"{quote(name)} {column.type}" for name, column in self.table.logged.items())
+            self.session.execute(f"CREATE TABLE {log} (_seq bigint, _sign smallint, {columns}) {storage}")
+        clear = f"TRUNCATE {log}" if read_upto == seq - 1 else f"DELETE FROM {log} WHERE _seq <= {read_upto}"
+        self.session.execute(f"{clear}; {SQL.log(self.table, log, seq)}")
+        self.session.analyze(log)
+
+    def drop_log(self) -> None:
+        self.session.execute(f"DROP TABLE IF EXISTS {log_of(self.table)}")
+
+    def finish(self, analyze: bool) -> None:
+        for index in self._missing_indexes():
+            self.session.execute(self.session.dialect.create_index(self.table.relation, index))
+        if analyze:
+            self.session.analyze(self.table.relation)
+
+    def _mend(self) -> bool:
+        """Removes what only a hand could have written: rows without a key, and repeated keys."""
+        unique = self.table.key in self.enforced()
+        if not self.session.value(SQL.is_damaged(self.table, unique)):
+            return False
+        self.scratch("kept", SQL.one_of_each(self.table))
+        self.session.execute(SQL.mend(self.table))
+        return True
+
+    def _days_in(self, rows: str) -> dict[date, int]:
+        day = day_of(self.table.day, "r")
+        return dict(self.session.rows(f"SELECT {day}, count(*) FROM {rows} AS r WHERE r._live GROUP BY 1"))
+
+    def _existing_indexes(self) -> set[str]:
+        found = self.session.rows(
+            "SELECT c.relname FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid"
+            " WHERE i.indrelid = %s::regclass AND c.relname ~ '^dwh_[0-9a-f]{20}$'",
+            [self.table.relation],
+        )
+        return {name for (name,) in found}
+
+    def _missing_indexes(self) -> list[Index]:
+        existing = self._existing_indexes()
+        return [index for index in dict.fromkeys(self.indexes) if index.name(self.table.relation) not in existing]

@@ -1,0 +1,143 @@
+{#
+  The scratch tables of a load:
+    stage     the scope's rows as they should be
+    prior     the scope's rows as they are published
+    vanished  live rows of prior whose key is not staged
+    fresh     staged rows to write: new, changed or revived
+    gone      live rows of prior that are replaced or have vanished
+#}
+
+{% macro current(table) %}{{ table.live if table.on_delete == 'keep_history' else 'true' }}{% endmacro %}
+
+{% macro insert(table, rows, generated) %}
+{% set carried = table.stored | reject('in', generated) | list %}
+INSERT INTO {{ table.relation }} ({{ carried | listed }}, {{ generated | listed }})
+SELECT {{ carried | listed('r') }}, {{ generated.values() | join(', ') }} FROM {{ rows }} AS r
+{% endmacro %}
+
+{% macro prior(table, passes) %}
+{% for where in passes %}
+SELECT {{ table.logged | listed('q') }}, {{ table.live }} AS _live
+FROM {{ table.relation }} AS q WHERE {{ current(table) }} AND {{ where }}
+{{ 'UNION ALL' if not loop.last }}
+{% endfor %}
+{% endmacro %}
+
+{% macro strays(table) %}
+SELECT {{ table.logged | listed('t') }}, {{ table.live }} AS _live
+FROM {{ table.relation }} AS t
+WHERE {{ current(table) }} AND ({{ table.key | listed('t') }}) IN (
+    SELECT {{ table.key | listed('s') }} FROM stage AS s
+    WHERE NOT EXISTS (SELECT 1 FROM prior AS p WHERE {{ table.key | matched('p', 's') }})
+)
+{% endmacro %}
+
+{% macro vanished(table) %}
+SELECT p.* FROM prior AS p
+WHERE p._live AND NOT EXISTS (SELECT 1 FROM stage AS s WHERE {{ table.key | matched('s', 'p') }})
+{% endmacro %}
+
+{% macro values(table, alias) %}
+ROW({% for name in table.compared %}{{ (alias ~ '.' ~ name | quote) | comparable(table.staged[name].type) }}{{ ', ' if not loop.last }}{% endfor %})
+{% endmacro %}
+
+{% macro fresh(table, withheld, generated) %}
+SELECT
+    {{ table.staged | listed('s') }},
+    {% if table.surrogate_key %}
+    {# Each version of a kept history has a key of its own. #}
+    coalesce(
+        {{ 'NULL' if table.on_delete == 'keep_history' else 'p.' ~ table.surrogate_key | quote }},
+        {{ generated[table.surrogate_key] }}
+    )::{{ table.stored[table.surrogate_key].type }} AS {{ table.surrogate_key | quote }},
+    {% endif %}
+    p._live AS _was_live
+FROM stage AS s
+LEFT JOIN prior AS p ON {{ table.key | matched('p', 's') }}
+WHERE {{ table.day | on_days('s', withheld) }} IS NOT TRUE AND (
+    p._live IS NOT TRUE OR {{ values(table, 's') }} IS DISTINCT FROM {{ values(table, 'p') }}
+    {% if table.surrogate_key %} OR p.{{ table.surrogate_key | quote }} IS NULL {% endif %}
+)
+{% endmacro %}
+
+{% macro gone(table, withheld) %}
+SELECT p.*, true AS _replaced FROM prior AS p
+JOIN fresh AS f ON {{ table.key | matched('f', 'p') }} AND f._was_live IS NOT NULL
+UNION ALL
+SELECT v.*, false FROM vanished AS v WHERE {{ table.day | on_days('v', withheld) }} IS NOT TRUE
+{% endmacro %}
+
+{% macro counts(table) %}
+{% set day = table.day | quote if table.day else 'NULL::date' %}
+SELECT day, sum(net), sum(inserted), sum(updated), sum(removed)
+FROM (
+    SELECT {{ day }}, 1, (_was_live IS NOT TRUE)::integer, (_was_live IS TRUE)::integer, 0 FROM fresh
+    UNION ALL
+    SELECT {{ day }}, -1, 0, 0, (NOT _replaced)::integer FROM gone WHERE _live
+) AS changed (day, net, inserted, updated, removed)
+GROUP BY day
+{% endmacro %}
+
+{% macro retire(table, batch_id) %}
+{% set same_key = table.key | matched('t', 'g') %}
+{% if table.on_delete == 'keep_history' %}
+UPDATE {{ table.relation }} AS t SET valid_to = now(), ended_by_delete = NOT g._replaced
+FROM gone AS g WHERE {{ same_key }} AND t.valid_to IS NULL
+{% elif table.on_delete == 'mark' %}
+DELETE FROM {{ table.relation }} AS t USING gone AS g WHERE {{ same_key }} AND g._replaced;
+UPDATE {{ table.relation }} AS t SET deleted_ind = true, batch_id = {{ batch_id }}, load_dttm = now()
+FROM gone AS g WHERE {{ same_key }} AND NOT g._replaced
+{% else %}
+DELETE FROM {{ table.relation }} AS t USING gone AS g WHERE {{ same_key }}
+{% endif %}
+{% endmacro %}
+
+{% macro lingering(table, withheld) %}
+SELECT p.* FROM prior AS p JOIN stage AS s ON {{ table.key | matched('s', 'p') }}
+WHERE p._live AND {{ table.day | on_days('s', withheld) }} AND {{ table.day | on_days('p', withheld) }} IS NOT TRUE
+{% endmacro %}
+
+{% macro log(table, log, seq) %}
+INSERT INTO {{ log }} (_seq, _sign, {{ table.logged | listed }})
+SELECT {{ seq }}, 1, {{ table.logged | listed }} FROM fresh
+UNION ALL
+SELECT {{ seq }}, -(_live::integer), {{ table.logged | listed }} FROM gone
+{% endmacro %}
+
+{% macro set_aside(table, check, bad_rows, days, candidate) %}
+INSERT INTO rejects
+SELECT
+    b._day, {{ check | literal }}, b._problem,
+    {{ 'r._bad_column, r._raw_value' if candidate.has_bad_values else 'NULL, NULL' }},
+    {{ table.staged | listed('r') }}
+FROM {{ candidate.rows }} AS r JOIN ({{ bad_rows }}) AS b ON {{ table.key | matched('b', 'r') }}
+WHERE b._day IN ({{ days | map('literal') | join(', ') }});
+DELETE FROM {{ candidate.rows }} AS r USING rejects AS x WHERE {{ table.key | matched('x', 'r') }}
+{% endmacro %}
+
+{% macro keyless(table, alias) %}
+({% for name in table.key %}{{ alias }}.{{ name | quote }} IS NULL{{ ' OR ' if not loop.last }}{% endfor %})
+{% endmacro %}
+
+{% macro is_damaged(table, unique) %}
+SELECT EXISTS (SELECT 1 FROM prior AS p WHERE {{ keyless(table, 'p') }})
+{% if not unique %} OR EXISTS (SELECT 1 FROM prior GROUP BY {{ table.key | listed }} HAVING count(*) > 1) {% endif %}
+{% endmacro %}
+
+{% macro one_of_each(table) %}
+SELECT DISTINCT ON ({{ table.key | listed('t') }}) t.*
+FROM {{ table.relation }} AS t
+WHERE {{ current(table) }}
+    AND ({{ table.key | listed('t') }}) IN (SELECT {{ table.key | listed }} FROM prior GROUP BY {{ table.key | listed }} HAVING count(*) > 1)
+ORDER BY {{ table.key | listed('t') }}, t.load_dttm
+{% endmacro %}
+
+{% macro mend(table) %}
+DELETE FROM {{ table.relation }} AS t WHERE {{ keyless(table, 't') }};
+DELETE FROM prior AS p WHERE {{ keyless(table, 'p') }};
+DELETE FROM {{ table.relation }} AS t
+WHERE {{ current(table) }} AND EXISTS (SELECT 1 FROM kept AS k WHERE {{ table.key | matched('k', 't') }});
+DELETE FROM prior AS p USING kept AS k WHERE {{ table.key | matched('k', 'p') }};
+INSERT INTO {{ table.relation }} SELECT * FROM kept;
+INSERT INTO prior SELECT {{ table.logged | listed }}, {{ table.live }} FROM kept
+{% endmacro %}

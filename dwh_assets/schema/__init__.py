@@ -1,0 +1,1 @@
+"""The database objects behind the table files: migrations, drafts of them, and drift."""

@@ -1,0 +1,69 @@
+"""Where the warehouse's tables differ from their table files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dwh_assets.catalog.table import WarehouseTable
+from resources.errors import UsageError
+from resources.postgres import Session, StatementError
+
+_COLUMNS = """
+SELECT n.nspname || '.' || c.relname, a.attname, format_type(a.atttypid, a.atttypmod)
+FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid JOIN pg_namespace AS n ON n.oid = c.relnamespace
+WHERE a.attnum > 0 AND NOT a.attisdropped AND c.relkind IN ('r', 'p') AND {}
+ORDER BY a.attnum
+"""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A whole missing table has no column. A type is None on the side that lacks the column."""
+
+    table: WarehouseTable
+    column: str | None = None
+    declared: str | None = None
+    actual: str | None = None
+
+    def __str__(self) -> str:
+        if self.column is None:
+            return f"the table {self.table.name} is missing"
+        where = f"{self.table.name}.{self.column}"
+        if self.actual is None:
+            return f"the column {where} is missing"
+        if self.declared is None:
+            return f"the column {where} is not in its table file"
+        return f"the column {where} is {self.actual}, and its table file says {self.declared}"
+
+
+def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[Difference]:
+    spelled = _spellings(session, tables)
+    actual: dict[str, dict[str, str]] = {}
+    layers = sorted({table.layer for table in tables})
+    for name, column, type_name in session.rows(_COLUMNS.format("n.nspname = ANY(%s::text[])"), [layers]):
+        actual.setdefault(name, {})[column] = type_name
+    for table in tables:
+        if table.name not in actual:
+            yield Difference(table)
+            continue
+        declared = {name: spelled[column.type] for name, column in table.stored.items()}
+        for column in declared | actual[table.name]:
+            if declared.get(column) != actual[table.name].get(column):
+                yield Difference(table, column, declared.get(column), actual[table.name].get(column))
+
+
+def _spellings(session: Session, tables: Sequence[WarehouseTable]) -> dict[str, str]:
+    """Each declared type as the server spells it."""
+    users = {column.type: (table, name) for table in tables for name, column in table.stored.items()}
+    for type_name, (table, column) in users.items():
+        try:
+            session.execute(f"SELECT NULL::{type_name}")
+        except StatementError as error:
+            if not error.code.startswith(("42", "22", "3F")):
+                raise
+            raise UsageError(f"{table.name}: the column {column} has a bad type: {error.cause}.") from None
+    with session.savepoint():
+        columns = "".join(f", NULL::{type_name} AS c{n}" for n, type_name in enumerate(users))
+        session.scratch("spellings", f"SELECT 0 AS first{columns}")
+        found = session.rows(_COLUMNS.format("c.oid = 'pg_temp.spellings'::regclass"))
+        session.undo()
+    return {type_name: spelling for type_name, (_, _, spelling) in zip(users, found[1:], strict=True)}

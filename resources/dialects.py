@@ -1,0 +1,106 @@
+"""What differs between PostgreSQL and Greenplum. Every other statement runs on both, Greenplum 6 included."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from resources.sql import listed, quote
+
+Storage = Literal["heap", "append_row", "append_column"]
+Distribution = Sequence[str] | Literal["replicated"]
+
+
+@dataclass(frozen=True)
+class Index:
+    columns: tuple[str, ...]
+    unique: bool = False
+    # A block-range index costs next to nothing to keep, and serves a column that is seldom searched.
+    coarse: bool = False
+
+    def name(self, table: str) -> str:
+        return "dwh_" + hashlib.sha256(f"{table}{self.columns}{self.unique}{self.coarse}".encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """PostgreSQL."""
+
+    version: int
+
+    @property
+    def session_settings(self) -> dict[str, str]:
+        settings = {}
+        if self.version >= 90600:
+            # A load's sessions sit idle, holding a lock or a snapshot, while its other sessions work.
+            settings["idle_in_transaction_session_timeout"] = "0"
+        if self.version >= 110000:
+            settings["jit"] = "off"
+        if self.version >= 140000:
+            # Ends the statement of a killed client, and with it the locks that it holds.
+            settings |= {"client_connection_check_interval": "1s", "idle_session_timeout": "0"}
+        return settings
+
+    @property
+    def load_settings(self) -> dict[str, str]:
+        return {
+            "work_mem": "256MB",
+            "maintenance_work_mem": "512MB",
+            "temp_buffers": "256MB",
+            "random_page_cost": "1.1",
+            "default_statistics_target": "20",
+        }
+
+    def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
+        """The clause that ends a CREATE TABLE."""
+        return ""
+
+    def scratch(self, name: str, select: str, distributed_by: Sequence[str]) -> str:
+        return f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {select}"
+
+    def indexes(self, wanted: Sequence[Index], storage: Storage, distributed_by: Distribution) -> list[Index]:
+        """Those of the wanted indexes that this engine can keep and gains from."""
+        return list(wanted)
+
+    def create_sequence(self, name: str, start: int) -> str:
+        return f"CREATE SEQUENCE {name} START {start}"
+
+    def create_index(self, table: str, index: Index) -> str:
+        kind, method = "UNIQUE INDEX" if index.unique else "INDEX", "brin" if index.coarse else "btree"
+        return f"CREATE {kind} {quote(index.name(table))} ON {table} USING {method} ({listed(index.columns)})"
+
+
+class Greenplum(Dialect):
+    @property
+    def session_settings(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def load_settings(self) -> dict[str, str]:
+        return {}
+
+    def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
+        if kind == "heap":
+            return _distributed(distributed_by)
+        orientation = kind.removeprefix("append_")
+        return f"WITH (appendonly=true, orientation={orientation}, compresstype=zstd) {_distributed(distributed_by)}"
+
+    def scratch(self, name: str, select: str, distributed_by: Sequence[str]) -> str:
+        return f"{super().scratch(name, select, distributed_by)} {_distributed(distributed_by)}"
+
+    def create_sequence(self, name: str, start: int) -> str:
+        # Without a cache, a segment asks the coordinator for each value.
+        return f"{super().create_sequence(name, start)} CACHE 1000"
+
+    def indexes(self, wanted: Sequence[Index], storage: Storage, distributed_by: Distribution) -> list[Index]:
+        return [Index(index.columns) for index in wanted if storage == "heap" and not index.coarse]
+
+
+def _distributed(by: Distribution) -> str:
+    if by == "replicated":
+        return "DISTRIBUTED REPLICATED"
+    return f"DISTRIBUTED BY ({listed(by)})" if by else "DISTRIBUTED RANDOMLY"
+
+
+def dialect_of(banner: str, version: int) -> Dialect:
+    return Greenplum(version) if "Greenplum" in banner else Dialect(version)

@@ -1,0 +1,174 @@
+"""Sessions on PostgreSQL and Greenplum that read and print values the same way on every server."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+import psycopg2
+import psycopg2.extensions
+import psycopg2.extras
+
+from resources.dialects import Dialect, dialect_of
+from resources.errors import DwhError, UsageError
+from resources.sql import listed
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+_CONVENTIONS = {
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "lc_monetary": "C",
+    "standard_conforming_strings": "on",
+}
+
+
+class StatementError(DwhError):
+    """The server refused a statement, or the connection to it broke."""
+
+    def __init__(self, server: str, error: psycopg2.Error) -> None:
+        self.code = error.pgcode or ""
+        # The server's detail lines quote rows, which may be personal.
+        self.cause = error.diag.message_primary or " ".join(str(error).split())
+        super().__init__(f"{server}: {self.cause}")
+
+    @property
+    def is_bad_value(self) -> bool:
+        return self.code.startswith("22")
+
+    @property
+    def is_duplicate(self) -> bool:
+        return self.code == "23505"
+
+
+class Session:
+    """One connection. Its statements form one transaction until `commit`."""
+
+    def __init__(self, connection: psycopg2.extensions.connection, server: str) -> None:
+        self.connection = connection
+        self.server = server
+        self.dialect: Dialect = dialect_of(self.value("SELECT version()"), connection.server_version)
+
+    @contextmanager
+    def cursor(self) -> Iterator[psycopg2.extensions.cursor]:
+        try:
+            with self.connection.cursor() as cursor:
+                yield cursor
+        except psycopg2.Error as error:
+            raise StatementError(self.server, error) from None
+
+    def execute(self, sql: str, parameters: Parameters = None) -> int:
+        with self.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.rowcount
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+        with self.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchall()
+
+    def value(self, sql: str, parameters: Parameters = None) -> Any:
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def exists(self, relation: str) -> bool:
+        return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [relation]))
+
+    def insert(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        """For records of our own. A table's rows never pass through Python."""
+        with self.cursor() as cursor:
+            psycopg2.extras.execute_values(cursor, f"INSERT INTO {into} VALUES %s", rows, page_size=1000)
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        if settings:
+            calls = ", ".join(["set_config(%s, %s, false)"] * len(settings))
+            self.execute(f"SELECT {calls}", [text for pair in settings.items() for text in pair])
+
+    def commit(self) -> None:
+        with self.cursor():
+            self.connection.commit()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undoes the block's statements if it raises, or if it calls `undo`."""
+        self.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except DwhError:
+            if not self.connection.closed:
+                self.execute("ROLLBACK TO attempt; RELEASE attempt")
+            raise
+        self.execute("RELEASE attempt")
+
+    def undo(self) -> None:
+        self.execute("ROLLBACK TO attempt")
+
+    def scratch(self, name: str, select: str, distributed_by: Sequence[str] = ()) -> int:
+        """Fills a table that ends with the transaction, so that no crash can leave it behind."""
+        rows = self.execute(self.dialect.scratch(name, select, distributed_by))
+        self.analyze(name)
+        return rows
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")
+
+    def copy_in(self, table: str, columns: Sequence[str], stream: IO[bytes], options: str = "") -> int:
+        with self.cursor() as cursor:
+            cursor.copy_expert(f"COPY {table} ({listed(columns)}) FROM STDIN {options}", stream, size=1 << 20)
+            return cursor.rowcount
+
+
+class Server:
+    """A database behind a DSN. `name` is how messages call it; the DSN never appears in one."""
+
+    def __init__(self, dsn: str, name: str, timezone: str) -> None:
+        self.name = name
+        self.options = _connection_options(dsn, name)
+        self.conventions = _CONVENTIONS | {"TimeZone": timezone}
+        self._open: set[psycopg2.extensions.connection] = set()
+        self._guard = threading.Lock()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """What the block did not commit is rolled back."""
+        try:
+            connection = psycopg2.connect(**self.options)
+        except psycopg2.Error as error:
+            raise DwhError(f"Cannot connect to {self.name}: {str(error).splitlines()[0].strip()}") from None
+        with self._guard:
+            self._open.add(connection)
+        try:
+            session = Session(connection, self.name)
+            session.configure(self.conventions | session.dialect.session_settings)
+            session.commit()
+            yield session
+        finally:
+            with self._guard:
+                self._open.discard(connection)
+            connection.close()
+
+    def cancel(self) -> None:
+        """Interrupts the statements that other threads are waiting for."""
+        with self._guard:
+            for connection in self._open:
+                with suppress(psycopg2.Error):
+                    connection.cancel()
+
+
+def _connection_options(dsn: str, name: str) -> dict[str, Any]:
+    # libpq quotes what it cannot read, and takes the rest of a password with @ or / in it for a host or a port.
+    malformed = UsageError(
+        f"The DSN of {name} is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "and percent-encode @, /, ? and % in the password."
+    )
+    try:
+        given = psycopg2.extensions.parse_dsn(dsn)
+    except psycopg2.Error:
+        raise malformed from None
+    if "@" in given.get("host", "") + given.get("dbname", "") or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        raise malformed
+    defaults = {"connect_timeout": "10", "application_name": "dwh", "keepalives_idle": "60"}
+    return defaults | given | {"client_encoding": "UTF8"}

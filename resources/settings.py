@@ -1,0 +1,118 @@
+"""Where the engines are and which calendar the warehouse keeps: the DWH_* variables."""
+
+import os
+import re
+from datetime import date, datetime
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from dotenv import dotenv_values
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+
+from resources.embedded_postgres import EmbeddedPostgres
+from resources.errors import UsageError
+
+_ENGINE_DSNS = {"greenplum_dsn", "clickhouse_dsn", "dagster_dsn"}
+
+
+class DemoNote(BaseModel):
+    """What `dwh demo` leaves in the home, so that later commands find its source."""
+
+    source: str
+    first_day: date
+
+    @staticmethod
+    def path(home: Path) -> Path:
+        return home / "demo.json"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    env: str = "dev"
+    project: Path
+    home: Path
+    landing_dir: Path
+    greenplum_dsn: SecretStr | None = None
+    clickhouse_dsn: SecretStr | None = None
+    clickhouse_cluster: str | None = None
+    dagster_dsn: SecretStr | None = None
+    start_date: date | None = None
+    timezone: str = "UTC"
+    workers: int = Field(default=3, ge=1, le=32)
+    source_dsns: dict[str, SecretStr] = {}
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"unknown time zone {name!r}; use an IANA name such as Europe/Moscow") from None
+        return name
+
+    @classmethod
+    def load(cls) -> Self:
+        """Reads the environment, over the project's `.env.<DWH_ENV>` file."""
+        env = os.environ.get("DWH_ENV") or "dev"
+        if not re.fullmatch(r"\w[\w-]*", env):
+            raise UsageError(f"DWH_ENV: {env!r} is no environment's name. Use letters and digits, such as prod.")
+        project = Path(os.environ.get("DWH_PROJECT") or ".").resolve()
+        file = project / f".env.{env}"
+        if env != "dev" and not file.is_file() and not os.environ.get("DWH_GREENPLUM_DSN"):
+            raise UsageError(f"Environment {env} has no settings. Write them to {file}, or set DWH_GREENPLUM_DSN.")
+        variables = dotenv_values(file, interpolate=False, encoding="utf-8-sig") | {
+            name: value for name, value in os.environ.items() if value
+        }
+        given = {name[4:].lower(): value for name, value in variables.items() if name.startswith("DWH_") and value}
+        # Each environment has a home of its own, or they would share the embedded servers.
+        home = (project / Path(given.get("home", ".dwh" if env == "dev" else f".dwh/{env}")).expanduser()).resolve()
+        found = {
+            "env": env,
+            "project": project,
+            "home": home,
+            "landing_dir": project / Path(given.get("landing_dir", home / "landing")).expanduser(),
+            "source_dsns": {n[:-4]: v for n, v in given.items() if n.endswith("_dsn") and n not in _ENGINE_DSNS},
+        }
+        try:
+            return cls.model_validate(given | found)
+        except ValidationError as error:
+            causes = (
+                f"DWH_{str(e['loc'][0]).upper()}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors()
+            )
+            raise UsageError("; ".join(causes) + ".") from None
+
+    @property
+    def embedded(self) -> EmbeddedPostgres:
+        return EmbeddedPostgres(self.home)
+
+    @property
+    def demo(self) -> DemoNote | None:
+        """The demo in this home, unless its source has been pointed elsewhere."""
+        path = DemoNote.path(self.home)
+        note = DemoNote.model_validate_json(path.read_bytes()) if path.is_file() else None
+        return note if note and note.source not in self.source_dsns else None
+
+    def first_day(self) -> date:
+        if self.start_date:
+            return self.start_date
+        if demo := self.demo:
+            return demo.first_day
+        raise UsageError("DWH_START_DATE is not set. Set it to the first day of your data, or run dwh demo.")
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def warehouse_dsn(self) -> str:
+        return self.greenplum_dsn.get_secret_value() if self.greenplum_dsn else self.embedded.dsn("warehouse")
+
+    def dagster_storage_dsn(self) -> str:
+        return self.dagster_dsn.get_secret_value() if self.dagster_dsn else self.embedded.dsn("dagster")
+
+    def source_dsn(self, source: str) -> str:
+        if source in self.source_dsns:
+            return self.source_dsns[source].get_secret_value()
+        if (demo := self.demo) and demo.source == source:
+            return self.embedded.dsn("demo")
+        raise UsageError(f"DWH_{source.upper()}_DSN is not set. Set it to the source database, or run dwh demo.")

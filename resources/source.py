@@ -1,0 +1,103 @@
+"""A PostgreSQL source, read through one snapshot however many sessions read it."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from resources.errors import DwhError
+from resources.postgres import Server, Session, StatementError
+from resources.settings import Settings
+from resources.sql import literal
+
+_READ_ONLY = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+# A writer that queues for a table which the snapshot has locked would keep the snapshot's other sessions waiting for ever.
+_READING = {"work_mem": "128MB", "random_page_cost": "1.1", "lock_timeout": "15s"}
+
+
+class Source(Server):
+    def __init__(self, settings: Settings, source: str) -> None:
+        super().__init__(settings.source_dsn(source), f"source {source} (DWH_{source.upper()}_DSN)", settings.timezone)
+        self.conventions |= _READING
+
+    @contextmanager
+    def snapshot(self, tables: Sequence[str] = ()) -> Iterator["Snapshot"]:
+        """`tables` are locked first, as any reader would: to an older snapshot, a truncated table looks empty."""
+        with self.session() as session:
+            session.execute(_READ_ONLY)
+            for table in tables:
+                try:
+                    with session.savepoint():
+                        session.execute(f"LOCK {table} IN ACCESS SHARE MODE")
+                except StatementError as error:
+                    # What is missing, cannot be locked or is granted by column is judged when it is read.
+                    if not error.code.startswith(("42", "3F")):
+                        raise
+            yield Snapshot(self, session.value("SELECT pg_export_snapshot()"))
+
+    def activity(self) -> str:
+        """A cheap token that moves soon after rows are written. Equal tokens suggest no change, and prove nothing."""
+        with self.session() as session:
+            return str(
+                session.value(
+                    "SELECT md5(concat(pg_postmaster_start_time(), pg_last_wal_replay_lsn(),"
+                    " string_agg(concat_ws(',', pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del),"
+                    " ';' ORDER BY relid))) FROM pg_stat_user_tables"
+                )
+            )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    source: Source
+    identifier: str
+
+    @property
+    def _enter(self) -> str:
+        return f"{_READ_ONLY}; SET TRANSACTION SNAPSHOT {literal(self.identifier)}"
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with self.source.session() as session:
+            session.execute(self._enter)
+            yield session
+
+    def copy(self, select: str, into: Session, table: str, columns: Sequence[str]) -> int:
+        """Pipes a query's rows into a table, through a buffer of fixed size."""
+        settings = "".join(f"; SET {name} = {literal(value)}" for name, value in self.source.conventions.items())
+        request = {"options": self.source.options, "setup": self._enter + settings, "select": select}
+        command = [sys.executable, "-P", str(Path(__file__).with_name("copy_out.py"))]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0) as reader:
+            assert reader.stdin
+            assert reader.stdout
+            assert reader.stderr
+            reader.stdin.write(json.dumps(request).encode())
+            reader.stdin.close()
+            try:
+                rows = into.copy_in(table, columns, reader.stdout)
+            except BaseException:
+                reader.kill()
+                raise
+            cause = reader.stderr.read().decode().strip()
+        if reader.returncode:
+            raise DwhError(f"{self.source.name}: the extract broke off: {cause or 'its process was killed'}")
+        return rows
+
+
+def row_hash(columns: Sequence[tuple[str, str]]) -> str:
+    """A 64-bit hash of (expression, type) pairs, to be summed over rows.
+
+    Each column seeds the hash of the next, so values swapped between rows or columns change the sum.
+    """
+    seed = "0"
+    for value, type_name in columns:
+        seed = f"{seed} # ({value} IS NULL)::integer"
+        if type_name in ("integer", "smallint"):
+            seed = f"hashint4extended(coalesce({value}, 0), {seed})"
+        else:
+            seed = f"hashtextextended(coalesce({value}::text, '') COLLATE \"C\", {seed})"
+    return seed

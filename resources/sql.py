@@ -1,0 +1,88 @@
+"""Quoting and templates for PostgreSQL and Greenplum statements."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from psycopg2.extensions import QuotedString
+
+# Stands for the rows that have no day: all of an undated table, and those whose day cannot be told.
+NO_DAY = date.min
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def relation(table: str) -> str:
+    """Quotes a `layer.table` name."""
+    return ".".join(map(quote, table.split(".", 1)))
+
+
+def literal(value: object) -> str:
+    """A quoted string, for statements that embed a user's SQL and so cannot take bound values."""
+    quoted = QuotedString(str(value))
+    quoted.encoding = "utf8"
+    return quoted.getquoted().decode() if "\\" not in str(value) else "E" + quoted.getquoted().decode().lstrip(" E")
+
+
+def listed(columns: Iterable[str], alias: str = "") -> str:
+    return ", ".join(f"{alias}.{quote(c)}" if alias else quote(c) for c in columns)
+
+
+def matched(columns: Iterable[str], left: str, right: str) -> str:
+    return " AND ".join(f"{left}.{quote(c)} = {right}.{quote(c)}" for c in columns)
+
+
+def comparable(value: str, type_name: str) -> str:
+    """The value, or its text where the type has no equality or one that overlooks a difference."""
+    exact = ("text", "smallint", "integer", "int", "bigint", "boolean", "date", "timestamp", "timestamptz", "uuid")
+    return (
+        value if type_name in exact or (type_name.startswith("numeric(") and "[" not in type_name) else f"{value}::text"
+    )
+
+
+def day_of(column: str | None, alias: str) -> str:
+    """A row's day, never NULL."""
+    return f"coalesce({alias}.{quote(column)}, DATE '{NO_DAY}')" if column else f"DATE '{NO_DAY}'"
+
+
+def spans(days: Iterable[date]) -> list[tuple[date, date]]:
+    """Runs of consecutive days, as half-open windows."""
+    windows: list[tuple[date, date]] = []
+    for day in sorted(set(days) - {NO_DAY}):
+        start = windows.pop()[0] if windows and windows[-1][1] == day else day
+        windows.append((start, day + timedelta(1)))
+    return windows
+
+
+def on_days(column: str | None, alias: str, days: Iterable[date]) -> str:
+    """A predicate that the planner can push down to an index. It may be NULL, so negate it with IS NOT TRUE."""
+    days = set(days)
+    if not column:
+        return "true" if NO_DAY in days else "false"
+    day = f"{alias}.{quote(column)}"
+    terms = [f"{day} >= DATE '{start}' AND {day} < DATE '{end}'" for start, end in spans(days)]
+    return "(" + (" OR ".join(terms + [f"{day} IS NULL"] * (NO_DAY in days)) or "false") + ")"
+
+
+TEMPLATES = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+TEMPLATES.filters.update({f.__name__: f for f in (quote, literal, listed, matched, comparable, day_of, on_days)})
+
+
+class Statements:
+    """The Jinja macros of the .sql file beside a module, compiled on first use."""
+
+    def __init__(self, module_file: str) -> None:
+        self._path = Path(module_file).with_suffix(".sql")
+
+    def __getattr__(self, macro: str) -> Any:
+        return getattr(_compiled(self._path), macro)
+
+
+@cache
+def _compiled(path: Path) -> object:
+    return TEMPLATES.from_string(path.read_text(encoding="utf-8")).module

@@ -1,0 +1,44 @@
+/*
+description: Each airplane model, by month of departure.
+key: [month, airplane_code]
+fresh_within_hours: 26
+follows:
+  dm.flight_summary: [month, airplane_code]
+  fact.flight_sales: SELECT s.month, s.airplane_code FROM changed JOIN dm.flight_summary AS s USING (flight_id)
+adds_up:
+  adds_up_to_flights:
+    sums: [total_tickets, total_revenue]
+    to: SELECT month, airplane_code, tickets AS total_tickets, revenue AS total_revenue FROM dm.flight_summary
+columns:
+  month: {type: date, doc: The first day of the month}
+  airplane_code: {type: text, doc: IATA code}
+  total_flights: {type: bigint, required: true, doc: Flights with a ticket}
+  total_tickets: {type: bigint, required: true, doc: Segments sold}
+  total_boarded: {type: bigint, required: true, doc: Passengers who boarded}
+  total_revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
+  avg_load_factor: {type: numeric(9,4), doc: The mean over flights of tickets over seats}
+  unique_passengers: {type: bigint, required: true, doc: Passengers with a ticket}
+*/
+WITH flights AS (
+    SELECT month, airplane_code, total_seats, sum(tickets) AS tickets, sum(boarded) AS boarded, sum(revenue) AS revenue
+    FROM dm.flight_summary
+    GROUP BY flight_id, month, airplane_code, total_seats
+),
+passengers AS (
+    SELECT f.month, f.airplane_code, count(DISTINCT s.passenger_sk) AS unique_passengers
+    FROM (SELECT DISTINCT flight_id, month, airplane_code FROM dm.flight_summary) AS f
+    JOIN fact.flight_sales AS s USING (flight_id)
+    GROUP BY f.month, f.airplane_code
+)
+SELECT
+    f.month,
+    f.airplane_code,
+    count(*) AS total_flights,
+    sum(f.tickets) AS total_tickets,
+    sum(f.boarded) AS total_boarded,
+    sum(f.revenue) AS total_revenue,
+    avg(f.tickets / nullif(f.total_seats, 0)) AS avg_load_factor,
+    p.unique_passengers
+FROM flights AS f
+JOIN passengers AS p ON p.month = f.month AND p.airplane_code = f.airplane_code
+GROUP BY f.month, f.airplane_code, p.unique_passengers

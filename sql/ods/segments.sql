@@ -1,0 +1,34 @@
+/*
+description: One row per flight on a ticket, typed. A row that left the source stays, marked as deleted.
+key: [ticket_no, flight_id]
+partition: src_date
+distributed_by: [ticket_no]
+indexes: [[flight_id]]
+on_delete: mark
+follows:
+  stg.segments: [ticket_no, flight_id]
+same_keys_as: stg.segments
+columns:
+  ticket_no: {type: text, required: true, doc: Its ticket}
+  flight_id: {type: integer, required: true, doc: Its flight}
+  fare_conditions: {type: text, required: true, doc: Cabin class}
+  price: {type: numeric(10,2), required: true, doc: What the segment cost}
+  src_date: {type: date, required: true, doc: The day of its booking}
+checks:
+  price_is_not_negative: price >= 0
+  booking_total_equals_segments: |
+    WITH priced AS (
+        SELECT s.src_date, t.book_ref, 0 AS total_amount, s.price
+        FROM ods.segments AS s
+        JOIN ods.tickets AS t USING (ticket_no, src_date)
+        UNION ALL
+        SELECT src_date, book_ref, total_amount, 0
+        FROM ods.bookings
+    )
+    SELECT src_date, book_ref, sum(total_amount) AS total_amount, sum(price) AS sum_of_segments
+    FROM priced
+    GROUP BY src_date, book_ref
+    HAVING sum(total_amount) <> sum(price)
+*/
+SELECT ticket_no, flight_id, fare_conditions, price, src_date
+FROM stg.segments
