@@ -28,7 +28,7 @@ class CountMatchesSource(Check):
                 abs(here.rows - there.rows),
                 f"{here}{there}",
                 {"rows here": here.rows, "rows in the source": there.rows},
-                cause=f"{here.rows:,} rows here, {there.rows:,}{' other ones' * (here.rows == there.rows)} in the source",
+                cause=f"{here.rows:,} rows here, {there.rows:,}{' others' * (here.rows == there.rows)} in the source",
             )
             for day, (here, there) in compared.items()
             if here != there

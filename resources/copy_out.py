@@ -5,6 +5,7 @@ The request comes on standard input, which keeps the password off the command li
 """
 
 import json
+import os
 import sys
 
 import psycopg2
@@ -15,7 +16,7 @@ def main() -> None:
     try:
         with (
             psycopg2.connect(**request["options"]).cursor() as cursor,
-            open(sys.stdout.fileno(), "wb", buffering=1 << 18) as out,
+            os.fdopen(sys.stdout.fileno(), "wb", buffering=1 << 18) as out,
         ):
             cursor.execute(request["setup"])
             cursor.copy_expert(f"COPY ({request['select']}) TO STDOUT", out)

@@ -2,8 +2,9 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import IO, Any
 
 import psycopg2
@@ -124,12 +125,16 @@ class Session:
 class Server:
     """A database behind a DSN. `name` is how messages call it; the DSN never appears in one."""
 
-    def __init__(self, dsn: str, name: str, timezone: str) -> None:
+    def __init__(self, dsn: Callable[[], str], name: str, timezone: str) -> None:
         self.name = name
-        self.options = _connection_options(dsn, name)
+        self._dsn = dsn
         self.conventions = _CONVENTIONS | {"TimeZone": timezone}
         self._open: set[psycopg2.extensions.connection] = set()
         self._guard = threading.Lock()
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return _connection_options(self._dsn(), self.name)
 
     @contextmanager
     def session(self) -> Iterator[Session]:

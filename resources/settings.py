@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, f
 
 from resources.embedded_postgres import EmbeddedPostgres
 from resources.errors import UsageError
+from resources.postgres import Server
 
 _ENGINE_DSNS = {"greenplum_dsn", "clickhouse_dsn", "dagster_dsn"}
 
@@ -107,8 +108,10 @@ class Settings(BaseModel):
     def warehouse_dsn(self) -> str:
         return self.greenplum_dsn.get_secret_value() if self.greenplum_dsn else self.embedded.dsn("warehouse")
 
-    def dagster_storage_dsn(self) -> str:
-        return self.dagster_dsn.get_secret_value() if self.dagster_dsn else self.embedded.dsn("dagster")
+    def dagster_storage(self) -> Server:
+        if self.dagster_dsn:
+            return Server(self.dagster_dsn.get_secret_value, "Dagster's storage (DWH_DAGSTER_DSN)", "UTC")
+        return Server(lambda: self.embedded.dsn("dagster"), "Dagster's embedded storage", "UTC")
 
     def source_dsn(self, source: str) -> str:
         if source in self.source_dsns:

@@ -14,13 +14,28 @@ from resources.settings import Settings
 from resources.sql import literal
 
 _READ_ONLY = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-# A writer that queues for a table which the snapshot has locked would keep the snapshot's other sessions waiting for ever.
+# A writer that queues for a table which the snapshot has locked would hold up its other sessions for ever.
 _READING = {"work_mem": "128MB", "random_page_cost": "1.1", "lock_timeout": "15s"}
+
+# Behind a view or a partitioned table there may be any other table, so then all of them count.
+# A standby keeps no such statistics, but it knows how far it has replayed.
+_ACTIVITY = """
+WITH named AS (
+    SELECT c.oid, c.relkind = 'r' AND NOT c.relhassubclass AS is_plain
+    FROM unnest(%s::text[]) AS name LEFT JOIN pg_class AS c ON c.oid = to_regclass(name)
+)
+SELECT md5(concat(pg_postmaster_start_time(), pg_last_wal_replay_lsn(), string_agg(
+    concat_ws(',', pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del), ';' ORDER BY relid
+)))
+FROM pg_stat_user_tables
+WHERE relid IN (SELECT oid FROM named) OR EXISTS (SELECT 1 FROM named WHERE is_plain IS NOT TRUE)
+"""
 
 
 class Source(Server):
     def __init__(self, settings: Settings, source: str) -> None:
-        super().__init__(settings.source_dsn(source), f"source {source} (DWH_{source.upper()}_DSN)", settings.timezone)
+        name = f"source {source} (DWH_{source.upper()}_DSN)"
+        super().__init__(lambda: settings.source_dsn(source), name, settings.timezone)
         self.conventions |= _READING
 
     @contextmanager
@@ -38,16 +53,10 @@ class Source(Server):
                         raise
             yield Snapshot(self, session.value("SELECT pg_export_snapshot()"))
 
-    def activity(self) -> str:
+    def activity(self, tables: Sequence[str]) -> str:
         """A cheap token that moves soon after rows are written. Equal tokens suggest no change, and prove nothing."""
         with self.session() as session:
-            return str(
-                session.value(
-                    "SELECT md5(concat(pg_postmaster_start_time(), pg_last_wal_replay_lsn(),"
-                    " string_agg(concat_ws(',', pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del),"
-                    " ';' ORDER BY relid))) FROM pg_stat_user_tables"
-                )
-            )
+            return str(session.value(_ACTIVITY, [list(tables)]))
 
 
 @dataclass(frozen=True)

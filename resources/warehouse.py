@@ -13,7 +13,7 @@ _LOCK_SPACE = 0x647768
 class Warehouse(Server):
     def __init__(self, settings: Settings) -> None:
         name = "the warehouse (DWH_GREENPLUM_DSN)" if settings.greenplum_dsn else "the embedded warehouse"
-        super().__init__(settings.warehouse_dsn(), name, settings.timezone)
+        super().__init__(settings.warehouse_dsn, name, settings.timezone)
 
 
 def _lock_key(name: str) -> tuple[int, int]:

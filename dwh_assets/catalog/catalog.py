@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import Field
+
 from dwh_assets.catalog.header import Reference, Strict
 from dwh_assets.catalog.pushdown import Origin, origins
-from dwh_assets.catalog.query import Query, name_of
+from dwh_assets.catalog.query import Query, name_of, sql_name_of
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 
 T = TypeVar("T", bound=Table)
@@ -19,8 +21,10 @@ class ProjectFile(Strict):
     """sql/project.yaml: defaults that a table file may override."""
 
     owner: str | None = None
-    greenplum: dict[str, str] = {}
-    clickhouse: dict[str, str] = {}
+    # How far past today the partitions reach.
+    days_ahead: int = Field(default=90, ge=0, le=1000)
+    greenplum: dict[str, str] = Field(default_factory=dict)
+    clickhouse: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,14 @@ class Catalog:
             for name in table.reads:
                 readers[name].append(table.name)
         return readers
+
+    @cached_property
+    def sources(self) -> dict[str, list[str]]:
+        """By source, the SQL names of its tables that are read."""
+        sources: dict[str, list[str]] = {}
+        for table in self.of_kind(SourceTable):
+            sources.setdefault(table.header.source, []).extend(map(sql_name_of, table.query.table_nodes))
+        return sources
 
     def upstream(self, names: Iterable[str], depth: int | None = None) -> set[str]:
         """The tables named and all that they read, in turn."""

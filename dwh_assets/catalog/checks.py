@@ -22,9 +22,11 @@ from resources.sql import listed, quote
 
 @cache
 def checks_of(table: Table, catalog: Catalog) -> tuple[Check, ...]:
-    assert isinstance(table, WarehouseTable)
+    own = tuple(table.own_checks(catalog))
+    if not isinstance(table, WarehouseTable):
+        return own
     checks = []
-    for check in (*_structural(table, catalog), *_business_rules(table), *_between_layers(table, catalog)):
+    for check in (*_structural(table, catalog), *_business_rules(table), *_between_layers(table, catalog), *own):
         policy = table.header.on_failure.get(check.name, check.on_failure)
         if isinstance(policy, Quarantine):
             checks.append(replace(check, on_failure="quarantine", share=policy.quarantine))

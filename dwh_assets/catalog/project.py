@@ -64,7 +64,7 @@ def load_catalog(project: Path) -> Catalog:
 
 def _project_file(path: Path) -> ProjectFile:
     try:
-        return ProjectFile.model_validate(path.is_file() and read_yaml(path.read_text(encoding="utf-8-sig")) or {})
+        return ProjectFile.model_validate((path.is_file() and read_yaml(path.read_text(encoding="utf-8-sig"))) or {})
     except ValidationError as error:
         raise UsageError(f"sql/project.yaml: {explain(error, list(ProjectFile.model_fields))}.") from None
     except ValueError as error:

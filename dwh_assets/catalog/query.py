@@ -72,6 +72,10 @@ def name_of(node: exp.Table) -> str:
     return ".".join(part.name for part in node.parts)
 
 
+def sql_name_of(node: exp.Table) -> str:
+    return ".".join(quote(part.name) for part in node.parts)
+
+
 def is_select(text: str) -> bool:
     return text.lstrip("( \n").lower().startswith(("select ", "select\n", "with ", "with\n"))
 

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from dwh_assets.catalog import clickhouse
+from dwh_assets.catalog.feeds import FeedHeader, FeedTable
 from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
 from dwh_assets.catalog.query import parse
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
@@ -37,6 +39,10 @@ def read_yaml(text: str) -> Any:
 
 
 def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
+    if "engine" in declared:
+        return clickhouse.kind_of(declared)
+    if "feed" in declared:
+        return FeedTable, FeedHeader
     if "source" in declared:
         return SourceTable, SourceHeader
     return SelectTable, SelectHeader

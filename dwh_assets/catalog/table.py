@@ -2,15 +2,20 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+from asset_checks.check import Check
 from dwh_assets.catalog.header import Column, Header, Reference, SelectHeader, SourceHeader, WarehouseHeader
 from dwh_assets.catalog.query import Query, is_select, parse
 from resources.dialects import Distribution, Index, Storage
 from resources.sql import listed, relation
+
+if TYPE_CHECKING:
+    from dwh_assets.catalog.catalog import Catalog
 
 Engine = Literal["greenplum", "clickhouse"]
 
@@ -54,6 +59,11 @@ class Table:
         return self.name.partition(".")[0]
 
     @property
+    def is_landed(self) -> bool:
+        """Its rows come from files in the landing folder."""
+        return False
+
+    @property
     def key(self) -> tuple[str, ...]:
         return self.header.key
 
@@ -76,6 +86,14 @@ class Table:
     def reads(self) -> tuple[str, ...]:
         """The inputs, and what the checks read: all that must be loaded first."""
         return self.inputs
+
+    def own_mistakes(self, catalog: "Catalog") -> Iterable[str]:
+        """Those that only this kind of table can make. All that it reads is in the catalog."""
+        return ()
+
+    def own_checks(self, catalog: "Catalog") -> Iterable[Check]:
+        """Those that only this kind of table has."""
+        return ()
 
     @cached_property
     def version(self) -> str:

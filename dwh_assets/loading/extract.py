@@ -23,8 +23,11 @@ from resources.sql import listed
 class Extract(WarehouseLoad[SourceTable]):
     _true_orphans: set[date] | None = None
 
-    def is_due(self) -> bool:
+    def prepare(self) -> None:
         self.turn.survey.total(self.table)
+
+    def is_due(self) -> bool:
+        self.prepare()
         return super().is_due() or bool(self.turn.survey.differing(self.table))
 
     def unsettled_days(self) -> set[date]:

@@ -58,6 +58,9 @@ class Load(ABC, Generic[T]):
     def audit(self, request: Request) -> Outcome:
         """Checks what is published, and writes only the results."""
 
+    def prepare(self) -> None:
+        """Raises if the table cannot be loaded at all. No table of the run is written before this."""
+
     def is_due(self) -> bool:
         name, record = self.table.name, self.ledger.table(self.table.name)
         if record.due or record.version != self.table.version:

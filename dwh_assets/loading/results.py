@@ -94,3 +94,7 @@ def write_results(
             if (c.name, d) not in found
         ],
     )
+
+
+def abridged(messages: Sequence[str], most: int = 5) -> list[str]:
+    return [*messages[:most], *[f"... and {len(messages) - most:,} more; see dwh status."] * (len(messages) > most)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dwh_assets.catalog.query import name_of, sql_name_of
 from dwh_assets.catalog.table import SourceTable
 from resources.errors import DwhError
 from resources.postgres import Session, StatementError
@@ -56,14 +57,14 @@ def require_declared_types(session: Session, table: SourceTable) -> None:
 def unread_columns(session: Session, table: SourceTable) -> Iterator[str]:
     """Notices about the columns of a plain one-table SELECT's source that the table file does not know."""
     if len(table.query.table_nodes) == 1:
-        source = ".".join(part.sql("postgres") for part in table.query.table_nodes[0].parts)
+        [source] = table.query.table_nodes
         found = session.rows(
             "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped",
-            [source],
+            [sql_name_of(source)],
         )
         for (name,) in found:
             if not table.query.may_read(name) and name not in table.header.leaves_out:
                 yield (
-                    f"{table.name}: {source} has a column {name} that is not loaded. "
+                    f"{table.name}: {name_of(source)} has a column {name} that is not loaded. "
                     f"Add it to {table.path.name}, or list it under leaves_out."
                 )

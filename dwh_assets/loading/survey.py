@@ -13,9 +13,9 @@ from dwh_assets.catalog.table import SourceTable
 from dwh_assets.loading.ledger import Day, Ledger
 from dwh_assets.loading.source_schema import require_declared_types, unread_columns
 from dwh_assets.loading.source_sql import SourceSql
+from resources.engines import Engines
 from resources.errors import UsageError
-from resources.settings import Settings
-from resources.source import Snapshot, Source
+from resources.source import Snapshot
 from resources.sql import NO_DAY
 
 V = TypeVar("V")
@@ -25,22 +25,19 @@ _RECENT_DAYS = 10
 class Survey:
     """Each source is seen through one snapshot, and asked each question once, whichever thread asks."""
 
-    def __init__(self, catalog: Catalog, settings: Settings, ledger: Ledger, cleanup: ExitStack) -> None:
+    def __init__(self, catalog: Catalog, engines: Engines, ledger: Ledger, cleanup: ExitStack) -> None:
         self._catalog = catalog
-        self._settings = settings
+        self._settings = engines.settings
+        self._sources = engines.sources
         self._ledger = ledger
         self._cleanup = cleanup
         self._answers: dict[tuple[str, str], Any] = {}
         self._locks: dict[tuple[str, str], threading.Lock] = {}
-        self.sources: list[Source] = []
         self.notices: list[str] = []
 
     def snapshot(self, name: str) -> Snapshot:
-        def take() -> Snapshot:
-            self.sources.append(source := Source(self._settings, name))
-            return self._cleanup.enter_context(source.snapshot(source_relations(self._catalog, name)))
-
-        return self._once("snapshot", name, take)
+        source, tables = self._sources[name], self._catalog.sources[name]
+        return self._once("snapshot", name, lambda: self._cleanup.enter_context(source.snapshot(tables)))
 
     def has_seen(self, table: SourceTable) -> bool:
         return ("total", table.name) in self._answers
@@ -116,9 +113,3 @@ class Survey:
                 self._answers[question, about] = ask()
             answer: V = self._answers[question, about]
             return answer
-
-
-def source_relations(catalog: Catalog, source: str) -> list[str]:
-    """The source's tables that table files read, as SQL names."""
-    tables = (table for table in catalog.of_kind(SourceTable) if table.header.source == source)
-    return sorted({".".join(p.sql("postgres") for p in node.parts) for t in tables for node in t.query.table_nodes})

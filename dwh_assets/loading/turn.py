@@ -6,42 +6,53 @@ from contextlib import ExitStack, contextmanager
 
 from asset_checks.check import Finding
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.feeds import FeedTable
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.loading.clickhouse import load as clickhouse
 from dwh_assets.loading.extract import Extract
+from dwh_assets.loading.feeds import load as feeds
 from dwh_assets.loading.ledger import Ledger, bookkeeping, write_fact
 from dwh_assets.loading.load import Load
 from dwh_assets.loading.survey import Survey
 from dwh_assets.loading.transform import Transform
 from dwh_assets.schema.drift import differences
 from dwh_assets.schema.migrations import pending_in_warehouse
+from resources.engines import Engines
 from resources.errors import UsageError
 from resources.postgres import Session
-from resources.settings import Settings
 from resources.sql import NO_DAY
-from resources.warehouse import Warehouse, lock_until_close
-
-_LOADS: dict[type[Table], Callable[..., Load[Table]]] = {SourceTable: Extract, SelectTable: Transform}
+from resources.warehouse import lock_until_close
 
 
 class Turn:
-    def __init__(
-        self, catalog: Catalog, settings: Settings, warehouse: Warehouse, session: Session, cleanup: ExitStack
-    ) -> None:
+    def __init__(self, catalog: Catalog, engines: Engines, session: Session, cleanup: ExitStack) -> None:
         self.catalog = catalog
-        self.settings = settings
-        self.warehouse = warehouse
+        self.engines = engines
+        self.settings = engines.settings
+        self.warehouse = engines.warehouse
         self.ledger = Ledger(session)
-        self.survey = Survey(catalog, settings, self.ledger, cleanup)
+        self.survey = Survey(catalog, engines, self.ledger, cleanup)
+        # What is entered here is left when the turn ends.
+        self.cleanup = cleanup
         self._session = session
 
     def load_of(self, name: str) -> Load[Table]:
         table = self.catalog[name]
-        return _LOADS[type(table)](table, self)
+        if isinstance(table, SourceTable):
+            return Extract(table, self)
+        if isinstance(table, SelectTable):
+            return Transform(table, self)
+        return (feeds if isinstance(table, FeedTable) else clickhouse).load_for(table, self)  # type: ignore[no-any-return]
 
-    def due(self, names: Collection[str]) -> set[str]:
+    def due(self, names: Collection[str], ask_sources: bool = True) -> set[str]:
         """The tables with work to do now. Their dependants may have some after that."""
+
+        def is_due(name: str) -> bool:
+            load = self.load_of(name)
+            return Load.is_due(load) if isinstance(load, Extract) and not ask_sources else load.is_due()
+
         ordered = [table.name for table in self.catalog if table.name in names]
-        flags = self._in_parallel(lambda name: self.load_of(name).is_due(), ordered)
+        flags = self._in_parallel(is_due, ordered)
         return {name for name, is_due in zip(ordered, flags, strict=True) if is_due}
 
     def prepare(self, names: Collection[str]) -> None:
@@ -55,13 +66,15 @@ class Turn:
                 "Run dwh migrate --draft NAME, read the draft, and run dwh migrate."
             )
         self._session.commit()
-        extracts = [table.name for table in self.catalog.of_kind(SourceTable) if table.name in names]
-        self._in_parallel(lambda name: self.survey.total(self.catalog.get(name, SourceTable)), extracts)
+        self._in_parallel(lambda name: self.load_of(name).prepare(), [t.name for t in self.catalog if t.name in names])
 
-    def claim_calendar(self) -> None:
-        if self.ledger.fact("timezone") is None:
-            with bookkeeping(self._session):
-                write_fact(self._session, "timezone", self.settings.timezone)
+    def note_origin(self) -> None:
+        """Records whose calendar the warehouse keeps, and that it holds more than a demo if it does."""
+        facts = {"timezone": self.settings.timezone} | ({} if self.settings.demo else {"own_source": "true"})
+        for name, value in facts.items():
+            if self.ledger.fact(name) is None:
+                with bookkeeping(self._session):
+                    write_fact(self._session, name, value)
 
     def is_behind(self, name: str) -> bool:
         """Whether the table has yet to follow its inputs. It asks no source."""
@@ -82,46 +95,40 @@ class Turn:
                 return other.name
         return None
 
-    def cancel(self) -> None:
-        for server in (self.warehouse, *self.survey.sources):
-            server.cancel()
-
     def _in_parallel(self, work: Callable[[str], object], names: list[str]) -> list[object]:
         with ThreadPoolExecutor(self.settings.workers) as pool:
             try:
                 return list(pool.map(work, names))
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
-                self.cancel()
+                self.engines.cancel()
                 raise
 
 
 @contextmanager
-def take_turn(catalog: Catalog, settings: Settings, on_wait: Callable[[], None] = lambda: None) -> Iterator[Turn]:
-    warehouse = Warehouse(settings)
-    with warehouse.session() as session:
+def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = lambda: None) -> Iterator[Turn]:
+    with engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
-        with _opened(catalog, settings, warehouse, session) as turn:
+        with _opened(catalog, engines, session) as turn:
             yield turn
 
 
 @contextmanager
-def look(catalog: Catalog, settings: Settings) -> Iterator[Turn]:
+def look(catalog: Catalog, engines: Engines) -> Iterator[Turn]:
     """The same view without the lock, for those who only read."""
-    warehouse = Warehouse(settings)
-    with warehouse.session() as session, _opened(catalog, settings, warehouse, session) as turn:
+    with engines.warehouse.session() as session, _opened(catalog, engines, session) as turn:
         yield turn
 
 
 @contextmanager
-def _opened(catalog: Catalog, settings: Settings, warehouse: Warehouse, session: Session) -> Iterator[Turn]:
+def _opened(catalog: Catalog, engines: Engines, session: Session) -> Iterator[Turn]:
     if behind := pending_in_warehouse(session, catalog.folder):
         raise UsageError(f"The warehouse lacks migration {behind[0]}. Run dwh migrate.")
     with ExitStack() as cleanup:
-        turn = Turn(catalog, settings, warehouse, session, cleanup)
-        if (zone := turn.ledger.fact("timezone")) not in (None, settings.timezone):
+        turn = Turn(catalog, engines, session, cleanup)
+        if (zone := turn.ledger.fact("timezone")) not in (None, turn.settings.timezone):
             raise UsageError(
-                f"The warehouse's days are those of {zone}, and DWH_TIMEZONE is {settings.timezone}. "
+                f"The warehouse's days are those of {zone}, and DWH_TIMEZONE is {turn.settings.timezone}. "
                 f"Set it back to {zone}, or load a new warehouse for the other zone."
             )
         yield turn

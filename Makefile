@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint lock
+
+demo: .venv/installed
+	$(BIN)/dwh demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml -o requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+INSTALL = $(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,3 @@
+from dwh_assets.cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""`dwh demo`."""
+
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    days: Annotated[int, typer.Option(min=1, max=3650, help="Days of bookings, ending today.")] = 30,
+    bookings_per_day: Annotated[int, typer.Option(min=1, max=100_000)] = 300,
+    advance: Annotated[
+        int | None, typer.Option(min=1, max=365, help="Only move the source on by this many days.")
+    ] = None,
+) -> None:
+    """Generate an airline's bookings, and load them through Dagster."""
+    from dwh_assets.demo import scenario
+    from dwh_assets.project import Project
+
+    if advance:
+        print(f"The source now runs to {scenario.advance(Project.open(), advance)}. Load it with dwh sync.")
+        return
+    print(f"Generating {days} days of about {bookings_per_day:,} bookings", flush=True)
+    scenario.create(Project.open(), days, bookings_per_day)
+
+    from dwh_assets.cli.runner import Runner
+    from dwh_assets.cli.status import show_status
+
+    runner = Runner.open()
+    status = runner.sync()
+    print()
+    show_status(runner.project)
+    print('\nOpen the UI with dwh dev, or ask: dwh query "SELECT * FROM dm.sales_report LIMIT 5"')
+    raise typer.Exit(status)

@@ -1,0 +1,28 @@
+"""Commands that read."""
+
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def status() -> None:
+    """Show each table's days: loaded, held, waiting and due."""
+    from dwh_assets.cli.status import show_status
+    from dwh_assets.project import Project
+
+    show_status(Project.open())
+
+
+@app.command()
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL")],
+    clickhouse: Annotated[bool, typer.Option("--clickhouse", help="Ask ClickHouse instead of the warehouse.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Allow the statement to change data.")] = False,
+) -> None:
+    """Run one statement: a table on a terminal, CSV with a header in a pipe."""
+    from dwh_assets.cli.query import show_query
+
+    show_query(sql, clickhouse, write)

@@ -1,0 +1,138 @@
+"""Runs from the command line, with a line for each table as it ends."""
+
+import sys
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Self
+
+from dwh_assets.catalog.selection import select
+from dwh_assets.loading.batch import Batch, NotStarted
+from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.results import abridged
+from dwh_assets.loading.turn import Turn, take_turn
+from dwh_assets.project import Project
+from resources.errors import DwhError, UsageError
+
+
+@dataclass
+class Runner:
+    project: Project
+    tables: frozenset[str]
+    settings: Mapping[str, str] = field(default_factory=dict)
+    _broken: set[str] = field(default_factory=set)
+    _failed: set[str] = field(default_factory=set)
+    _started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def open(cls, selections: list[str] | None = None, settings: list[str] | None = None) -> Self:
+        if malformed := [pair for pair in settings or [] if "=" not in pair]:
+            raise UsageError(f"--set {malformed[0]} needs a value, as in --set work_mem=1GB.")
+        project = Project.open()
+        project.settings.first_day()
+        return cls(project, select(project.catalog, selections or []), dict(p.split("=", 1) for p in settings or []))
+
+    def sync(self) -> int:
+        """A failed check stops the dependants in its run, so a further run carries on with what was published."""
+        catalog = self.project.catalog
+        with self._turn() as turn:
+            tried: list[set[str]] = []
+            while (due := turn.due(self.tables - self._broken)) and due not in tried:
+                tried.append(due)
+                if self._run(turn, tables=catalog.downstream(due) & self.tables - self._broken):
+                    break
+            days = [
+                day
+                for table in catalog
+                if table.name in self.tables
+                for day in turn.ledger.open_days(table.name).values()
+            ]
+            held = [day.reason for day in days if day.state == "held"]
+            if not tried:
+                print("Nothing has changed.")
+                _warn([*turn.survey.notices, *abridged(held or [day.reason for day in days])])
+            if days:
+                _warn([f"Days held: {len(held)}. Days waiting: {len(days) - len(held)}. See dwh status."])
+            return int(bool(days or self._broken))
+
+    def backfill(self, first: date, last: date) -> int:
+        settings = self.project.settings
+        start, end = settings.first_day(), settings.today() + timedelta(self.project.catalog.project.days_ahead)
+        if first < start or last > end:
+            raise UsageError(f"The warehouse's days run from {start} (DWH_START_DATE) to {end}. Choose among those.")
+        with self._turn() as turn:
+            days = frozenset(first + timedelta(n) for n in range((last - first).days + 1))
+            return int(not self._run(turn, tables=self.tables, days=days))
+
+    def check(self) -> int:
+        with self._turn() as turn:
+            return int(not self._run(turn, audits=self.tables))
+
+    @contextmanager
+    def _turn(self) -> Iterator[Turn]:
+        def waiting() -> None:
+            print("Another run is loading the warehouse. Waiting for its turn to end.", flush=True)
+
+        with take_turn(self.project.catalog, self.project.engines, waiting) as turn:
+            yield turn
+
+    def _run(
+        self,
+        turn: Turn,
+        tables: Collection[str] = (),
+        days: frozenset[date] = frozenset(),
+        audits: Collection[str] = (),
+    ) -> bool:
+        # Nothing is loaded unless the run can be recorded.
+        with self.project.settings.dagster_storage().session():
+            pass
+        self._failed.clear()
+        request = Request(str(uuid.uuid4()), frozenset(tables), days, frozenset(audits), self.settings)
+        print(
+            f"Run {request.batch_id[:8]}: {'checking' if audits else 'loading'} {len(tables or audits)} tables",
+            flush=True,
+        )
+        with Batch(turn, request, self._show) as batch:
+            _warn(turn.survey.notices)
+            from dwh_assets.definitions.record import record
+
+            succeeded = record(batch)
+            if not batch.is_finished:
+                raise KeyboardInterrupt
+        return succeeded and not self._failed
+
+    def _show(self, name: str, ended: Future[Outcome]) -> None:
+        error = ended.exception()
+        if isinstance(error, NotStarted):
+            return
+        if error:
+            self._broken.add(name)
+            self._failed.add(name)
+            _warn(
+                [str(error) if isinstance(error, DwhError) else f"{name}: {error!r}. The run's log has the traceback."]
+            )
+            return
+        outcome = ended.result()
+        if outcome.failures:
+            self._failed.add(name)
+        if outcome.checks:
+            sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {_summary(outcome)}\n")
+            sys.stdout.flush()
+        others = [result.message for result in outcome.results if result.status not in ("failed", "waiting", "due")]
+        _warn([*abridged(outcome.failures), *abridged(others)])
+
+
+def _summary(outcome: Outcome) -> str:
+    change = outcome.change
+    counts = {"inserted": change.inserted, "updated": change.updated, "removed": change.removed}
+    flagged = {result.finding.check.name for result in outcome.results if result.status not in ("accepted", "due")}
+    parts = [f"{rows:,} {what}" for what, rows in counts.items() if rows]
+    return ", ".join([*parts, f"{len(set(outcome.checks) - flagged)} of {len(outcome.checks)} checks pass"])
+
+
+def _warn(messages: Collection[str]) -> None:
+    sys.stderr.write("".join(f"{message}\n" for message in messages))

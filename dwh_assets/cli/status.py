@@ -1,0 +1,63 @@
+"""`dwh status`."""
+
+import sys
+
+from rich.console import Console
+from rich.table import Table as Grid
+
+from dwh_assets.catalog.table import SourceTable
+from dwh_assets.loading.results import abridged
+from dwh_assets.loading.turn import Turn, look
+from dwh_assets.project import Project
+from resources.errors import DwhError
+from resources.sql import NO_DAY
+
+_REASONS_SHOWN = 20
+
+
+def show_status(project: Project) -> None:
+    catalog = project.catalog
+    grid = Grid("table", box=None, pad_edge=False)
+    for heading in ("rows", "days loaded", "from", "to", "held", "waiting", "due"):
+        grid.add_column(heading, justify="right")
+    with look(catalog, project.engines) as turn:
+        due, trouble = _due(turn)
+        held: list[str] = []
+        waiting: list[str] = []
+        for table in catalog:
+            days = dict(sorted(turn.ledger.days(table.name).items()))
+            loaded = [day for day, record in days.items() if record.state == "loaded" and record.rows and day != NO_DAY]
+            own_held, own_waiting = (
+                [d.reason for d in days.values() if d.state == state] for state in ("held", "waiting")
+            )
+            held, waiting = held + own_held, waiting + own_waiting
+            span = (
+                (str(len(loaded)), str(loaded[0]), str(loaded[-1]))
+                if loaded
+                else ("0" if table.day else "undated", "", "")
+            )
+            counts = (str(len(own_held) or ""), str(len(own_waiting) or ""))
+            grid.add_row(table.name, f"{turn.ledger.rows(table.name):,}", *span, *counts, due.get(table.name, ""))
+        Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(grid)
+        for line in [*held[:_REASONS_SHOWN], *([] if held else abridged(waiting)), *turn.survey.notices, *trouble]:
+            print(line)
+        if len(held) > _REASONS_SHOWN:
+            print(f"... and {len(held) - _REASONS_SHOWN:,} more held days; see dwh report.")
+
+
+def _due(turn: Turn) -> tuple[dict[str, str], list[str]]:
+    """What is due for each table, and why the sources could not be asked, if they could not."""
+    catalog = turn.catalog
+    try:
+        names, trouble = turn.due(catalog.by_name), []
+    except DwhError as error:
+        names, trouble = (
+            turn.due(catalog.by_name, ask_sources=False),
+            [f"What is due in the sources is unknown. {error}"],
+        )
+    due = dict.fromkeys(catalog.downstream(names), "after its inputs") | dict.fromkeys(names, "yes")
+    for table in catalog.of_kind(SourceTable):
+        loaded = turn.ledger.table(table.name).version == table.version
+        if table.day and loaded and not trouble and (days := len(turn.survey.differing(table))):
+            due[table.name] = f"{days} day{'s' * (days > 1)}"
+    return due, trouble

@@ -1,0 +1,1 @@
+"""The catalog as Dagster sees it: assets, checks, jobs, sensors and schedules."""

@@ -1,0 +1,96 @@
+"""One asset per table, with its checks inline.
+
+Only this shape lets a failed check withhold the materialization, and lets the checks run alone from the UI.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import dagster as dg
+
+from asset_checks.check import Phase
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.lineage import column_lineage
+from dwh_assets.catalog.table import Table
+from dwh_assets.definitions.events import Event, events_of
+from dwh_assets.definitions.keys import key_of, name_of
+from dwh_assets.definitions.loader import Loader
+from resources.errors import UsageError
+from resources.settings import Settings
+
+
+def daily_partitions(catalog: Catalog, settings: Settings) -> dg.DailyPartitionsDefinition:
+    return dg.DailyPartitionsDefinition(
+        start_date=str(settings.first_day()), timezone=settings.timezone, end_offset=catalog.project.days_ahead + 1
+    )
+
+
+def asset_of(
+    table: Table, catalog: Catalog, partitions: dg.DailyPartitionsDefinition, for_ui: bool
+) -> dg.AssetsDefinition:
+    spec = _spec(table, catalog).replace_attributes(partitions_def=partitions)
+    checks = [
+        dg.AssetCheckSpec(
+            check.name,
+            asset=spec.key,
+            description=check.description,
+            blocking=check.on_failure != "warn" and check.phase != Phase.AUDIT,
+            metadata={"class": check.category, "on failure": check.on_failure},
+        )
+        for check in checks_of(table, catalog)
+    ]
+
+    @dg.multi_asset(
+        name=table.name.replace(".", "__"),
+        specs=[spec.merge_attributes(metadata=_documentation(table, catalog)) if for_ui else spec],
+        check_specs=checks,
+        can_subset=True,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def load(context: dg.AssetExecutionContext, loader: dg.ResourceParam[Loader]) -> Iterator[Event]:
+        yield from events_of(table, context, loader)
+
+    return load
+
+
+def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
+    hours, owner = table.header.fresh_within_hours, catalog.owner(table)
+    return dg.AssetSpec(
+        key_of(table.name),
+        deps=[key_of(name) for name in table.reads],
+        description=table.header.description,
+        group_name=table.layer,
+        code_version=table.version,
+        kinds={"sql", "clickhouse" if table.engine == "clickhouse" else "postgres"},
+        owners=[owner if "@" in owner else f"team:{owner}"] if owner else None,
+        freshness_policy=dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=hours)) if hours else None,
+        skippable=True,
+    )
+
+
+def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
+    lineage = {
+        column: [dg.TableColumnDep(key_of(name), origin) for name, origin in origins]
+        for column, origins in column_lineage(table, catalog).items()
+    }
+    columns = [dg.TableColumn(name, column.type, column.doc or None) for name, column in table.stored.items()]
+    file = dg.LocalFileCodeReference(file_path=str(table.path), line_number=1, label=table.path.name)
+    return {
+        "dagster/table_name": table.name,
+        "dagster/column_schema": dg.TableSchema(columns),
+        "dagster/column_lineage": dg.TableColumnLineage(lineage),
+        "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file]),
+        "key": ", ".join(table.key),
+        "day": table.day or "undated",
+    }
+
+
+def resolve_selection(catalog: Catalog, selection: str) -> set[str]:
+    try:
+        keys = dg.AssetSelection.from_string(selection).resolve([_spec(table, catalog) for table in catalog])
+    except dg.DagsterError:
+        raise UsageError(
+            f"--select {selection} is no selection of tables. Try +dm.sales_report or group:ods."
+        ) from None
+    return set(map(name_of, keys))

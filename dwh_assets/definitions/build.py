@@ -1,0 +1,68 @@
+"""All the definitions of a project."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import dagster as dg
+
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.definitions.assets import asset_of, daily_partitions
+from dwh_assets.definitions.keys import key_of
+from dwh_assets.definitions.loader import loader_resource
+from dwh_assets.definitions.report import report_definitions
+from dwh_assets.definitions.retention import retention_definitions
+from dwh_assets.definitions.runs import OURS_TAG
+from dwh_assets.definitions.sensors import sensors_of
+from dwh_assets.loading.batch import Batch
+from resources.dagster_resources import engine_resources
+from resources.settings import Settings
+
+SYNC, CHECK = "sync", "check"
+
+warnings.filterwarnings("ignore", category=dg.BetaWarning)
+warnings.filterwarnings("ignore", category=dg.PreviewWarning)
+
+
+def definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
+    partitions, tables = daily_partitions(catalog, settings), catalog.by_name
+    jobs = [_job(SYNC, tables), _job(CHECK, tables)]
+    if marts := [table.name for table in catalog if table.layer == "dm"]:
+        jobs.append(_job("dm_transform", marts))
+    nightly = dg.ScheduleDefinition(
+        name="nightly_check",
+        job_name=CHECK,
+        cron_schedule="0 3 * * *",
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    loads = dg.Definitions(
+        assets=[asset_of(table, catalog, partitions, for_ui=True) for table in catalog],
+        jobs=jobs,
+        sensors=sensors_of(catalog, SYNC),
+        schedules=[nightly],
+        resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog)},
+        executor=dg.in_process_executor,
+    )
+    return dg.Definitions.merge(loads, report_definitions(catalog, settings), retention_definitions(catalog, settings))
+
+
+def job_for(batch: Batch) -> dg.JobDefinition:
+    """The job that records a batch of the command line, and no more than that needs."""
+    catalog, request = batch.turn.catalog, batch.request
+    partitions, tables = daily_partitions(catalog, batch.turn.settings), request.tables or request.audits
+    name = SYNC if request.tables else CHECK
+    return dg.Definitions(
+        assets=[asset_of(catalog[table], catalog, partitions, for_ui=False) for table in sorted(tables)],
+        jobs=[_job(name, tables)],
+        resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog, batch)},
+    ).resolve_job_def(name)
+
+
+def _job(name: str, tables: Collection[str]) -> Any:
+    keys = [key_of(table) for table in tables]
+    if name == CHECK:
+        selection, description = dg.AssetSelection.checks_for_assets(*keys), "Checks what is published again."
+    else:
+        selection, description = dg.AssetSelection.assets(*keys), "Loads what is due, and any chosen days in full."
+    return dg.define_asset_job(name, selection, description=description, run_tags={OURS_TAG: "true"})

@@ -1,0 +1,88 @@
+"""The resource that loads a run's tables.
+
+A process per step costs more than most loads, so the steps run in one process, in turn. The loads run beside them
+in threads, as many at once as the graph and DWH_WORKERS allow, and each step waits for its own and reports it.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import date
+
+import dagster as dg
+
+from dwh_assets.alerts import send_alerts
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.definitions.keys import name_of
+from dwh_assets.definitions.runs import alive, fail_dead_runs
+from dwh_assets.loading.batch import Batch
+from dwh_assets.loading.load import Request
+from dwh_assets.loading.turn import take_turn
+from resources.dagster_internals import planned
+from resources.dagster_resources import engine_resources, injected_engines
+from resources.engines import Engines
+from resources.errors import DwhError
+
+
+class Loader:
+    def __init__(
+        self, catalog: Catalog, engines: Engines, settings: dict[str, str], cleanup: ExitStack, batch: Batch | None
+    ) -> None:
+        self._catalog = catalog
+        self._engines = engines
+        self._settings = settings
+        self._cleanup = cleanup
+        self._batch = batch
+        self._error: DwhError | None = None
+        self._is_open = False
+
+    def batch(self, context: dg.AssetExecutionContext) -> Batch:
+        """The first step starts it. If that fails, every step that asks fails for the same reason."""
+        if not self._is_open:
+            self._is_open = True
+            try:
+                self._open(context)
+            except DwhError as error:
+                self._error = error
+        if self._error or not self._batch:
+            raise self._error or DwhError("The run was stopped before its loads began.")
+        return self._batch
+
+    def _open(self, context: dg.AssetExecutionContext) -> None:
+        self._cleanup.enter_context(alive(context.instance, context.run.run_id, self._engines.warehouse))
+        fail_dead_runs(context.instance, self._engines.warehouse)
+        if not self._batch:
+            waiting = lambda: context.log.info("Another run is loading the warehouse. Waiting for its turn to end.")  # noqa: E731
+            turn = self._cleanup.enter_context(take_turn(self._catalog, self._engines, waiting))
+            self._batch = self._cleanup.enter_context(Batch(turn, self._request(context)))
+        self._cleanup.callback(self._alert, self._batch, context)
+        for notice in self._batch.turn.survey.notices:
+            context.log.warning(notice)
+
+    @staticmethod
+    def _alert(batch: Batch, context: dg.AssetExecutionContext) -> None:
+        for warning in send_alerts(batch.turn, batch.errors()):
+            context.log.warning(warning)
+            print(warning, file=sys.stderr)
+
+    def _request(self, context: dg.AssetExecutionContext) -> Request:
+        loaded, checked = (
+            frozenset(map(name_of, keys)).intersection(self._catalog.by_name) for keys in planned(context)
+        )
+        keys = context.partition_keys if context.has_partition_key or context.has_partition_key_range else []
+        days = frozenset(map(date.fromisoformat, keys)) if loaded else frozenset()
+        return Request(context.run.run_id, loaded, days, checked - loaded, self._settings)
+
+
+def loader_resource(catalog: Catalog, started: Batch | None = None) -> dg.ResourceDefinition:
+    """The command line starts its batch first, so that the loads need not wait for Dagster to be imported."""
+    settings = dg.Field({str: str}, default_value={}, description="Engine settings, over those of the table files.")
+
+    @dg.resource(config_schema={"settings": settings}, required_resource_keys=set(engine_resources(catalog.sources)))
+    def loader(context: dg.InitResourceContext) -> Iterator[Loader]:
+        """Stages, checks and publishes the tables of a run."""
+        with ExitStack() as cleanup:
+            engines = injected_engines(context.resources, catalog.sources)
+            yield Loader(catalog, engines, context.resource_config["settings"], cleanup, started)
+
+    return loader

@@ -1,0 +1,27 @@
+"""Records a batch of the command line as a Dagster run."""
+
+import dagster as dg
+
+from dwh_assets.definitions.build import job_for
+from dwh_assets.loading.batch import Batch
+from resources import dagster_home
+
+
+def record(batch: Batch) -> bool:
+    """Returns when the run has ended, and tells whether it succeeded."""
+    days, tags = batch.request.days, {}
+    if days:
+        tags = {
+            "dagster/asset_partition_range_start": str(min(days)),
+            "dagster/asset_partition_range_end": str(max(days)),
+        }
+    config = {
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        "resources": {"loader": {"config": {"settings": dict(batch.request.settings)}}},
+    }
+    with dg.DagsterInstance.from_config(str(dagster_home.prepare(batch.turn.settings))) as instance:
+        job = job_for(batch)
+        result = job.execute_in_process(
+            config, instance, raise_on_error=False, run_id=batch.request.batch_id, tags=tags
+        )
+        return result.success

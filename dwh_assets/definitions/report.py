@@ -1,0 +1,8 @@
+import dagster as dg
+
+from dwh_assets.catalog.catalog import Catalog
+from resources.settings import Settings
+
+
+def report_definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
+    return dg.Definitions()

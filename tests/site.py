@@ -1,0 +1,129 @@
+"""A project with databases of its own, as tests use it."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg2
+
+from dwh_assets.catalog.selection import select
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.batch import Batch, NotStarted
+from dwh_assets.loading.load import Request
+from dwh_assets.loading.turn import take_turn
+from dwh_assets.project import Project
+from dwh_assets.schema.apply import migrate_project
+from dwh_assets.schema.draft import statements
+from dwh_assets.schema.drift import differences
+from tests import oracle
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_sql(dsn, sql, *parameters):
+    with closing(psycopg2.connect(dsn, options="-c TimeZone=UTC")) as connection, connection.cursor() as cursor:
+        connection.autocommit = True
+        cursor.execute(sql, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+
+@dataclass
+class Site:
+    """The settings are in the environment. Without a sql/ of its own, the project is the airline."""
+
+    folder: Path
+    source_dsn: str
+    warehouse_dsn: str
+
+    def source(self, sql, *parameters):
+        return run_sql(self.source_dsn, sql, *parameters)
+
+    def rows(self, sql, *parameters):
+        return run_sql(self.warehouse_dsn, sql, *parameters)
+
+    def value(self, sql, *parameters):
+        return self.rows(sql, *parameters)[0][0]
+
+    def write(self, name, text):
+        """Writes the file of the table `name`."""
+        path = self.folder / "sql" / (name.replace(".", "/") + ".sql")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+
+    def define(self, **tables):
+        """Writes table files, named as stg__orders, and migrates to them."""
+        for name, text in tables.items():
+            self.write(name.replace("__", "."), text)
+        project = Project.open()
+        with project.engines.warehouse.session() as session:
+            draft = "\n".join(statements(list(differences(session, project.catalog.of_kind(WarehouseTable)))))
+        if draft:
+            folder = self.folder / "sql/migrations/greenplum"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{len(list(folder.iterdir())) + 1:04}_tables.sql").write_text(draft)
+        self.migrate()
+
+    def migrate(self):
+        return list(migrate_project(Project.open()))
+
+    def run(self, *selections, days=(), audit=False, settings=None):
+        """One run's loads, without Dagster. Returns the outcome of each table that started."""
+        project = Project.open()
+        tables = select(project.catalog, selections)
+        loads, audits = (frozenset(), tables) if audit else (tables, frozenset())
+        request = Request(str(uuid.uuid4()), loads, frozenset(days), audits, settings or {})
+        outcomes = {}
+        with take_turn(project.catalog, project.engines) as turn, Batch(turn, request) as batch:
+            batch.finish()
+            for table in project.catalog:
+                if table.name in tables:
+                    try:
+                        outcomes[table.name] = batch.outcome(table.name)
+                    except NotStarted:
+                        continue
+        return outcomes
+
+    def due(self, *selections):
+        project = Project.open()
+        with take_turn(project.catalog, project.engines) as turn:
+            return turn.due(select(project.catalog, selections))
+
+    def sync(self, *selections):
+        """Runs until nothing is due, as `dwh sync` does. Returns each table's last outcome that did something."""
+        outcomes = {}
+        for _ in range(10):
+            if not self.due(*selections):
+                return outcomes
+            outcomes |= {name: outcome for name, outcome in self.run(*selections).items() if outcome.checks}
+        raise AssertionError(f"still due after ten runs: {self.due(*selections)}")
+
+    def days(self, state):
+        """The (table, day) pairs that are held or waiting."""
+        return set(self.rows("SELECT table_name, day FROM meta.days WHERE state = %s", state))
+
+    def start(self, *arguments, **environment):
+        """`dwh`, in a process group of its own."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "dwh_assets.cli", *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def dwh(self, *arguments, status=0, **environment):
+        process = self.start(*arguments, **environment)
+        stdout, stderr = process.communicate(timeout=600)
+        assert process.returncode == status, f"exit {process.returncode}\n{stdout}\n{stderr}"
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def assert_matches_source(self, tables=None):
+        oracle.assert_warehouse_matches(self.source_dsn, self.warehouse_dsn, os.environ["DWH_TIMEZONE"], tables)
