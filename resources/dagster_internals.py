@@ -5,6 +5,7 @@ than a day's load. The storages here keep a connection, write in batches, and fi
 """
 
 import os
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
@@ -13,7 +14,7 @@ from typing import Any, Self
 import dagster as dg
 import psycopg2.extras
 import sqlalchemy
-from dagster._core.events import ASSET_CHECK_EVENTS, ASSET_EVENTS, DagsterEventBatchMetadata, generate_event_batch_id
+from dagster._core.events import ASSET_CHECK_EVENTS, ASSET_EVENTS, DagsterEventBatchMetadata
 from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
@@ -110,7 +111,7 @@ def planned(context: dg.AssetExecutionContext) -> tuple[set[dg.AssetKey], set[dg
 
 def report(context: dg.AssetExecutionContext, materializations: Iterable[dg.AssetMaterialization]) -> None:
     """Logs them as one batch."""
-    events, batch = list(materializations), generate_event_batch_id()
+    events, batch = list(materializations), str(uuid.uuid4())
     for event in events:
         place = DagsterEventBatchMetadata(batch, event is events[-1])
         dg.DagsterEvent.asset_materialization(context.get_step_execution_context(), event, place)

@@ -13,7 +13,8 @@ from resources.embedded_postgres import EmbeddedPostgres
 from tests.site import Site, run_sql
 
 FIRST_DAY, LAST_DAY = date(2025, 3, 3), date(2025, 3, 10)
-# The tables that come from the bookings database alone.
+MARTS = ("sales_report", "airport_traffic", "route_performance", "monthly_overview", "passenger_loyalty")
+# Selects the five marts and all upstream of them.
 BOOKINGS = [
     "+dm.sales_report",
     "+dm.airport_traffic",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from asset_checks.check import Check
 from dwh_assets.catalog.header import Column, Header, Reference, SelectHeader, SourceHeader, WarehouseHeader
@@ -41,7 +41,12 @@ _BOOKKEEPING = {
         "ended_by_delete": Column(type="boolean", doc="The version ended because its key left the source"),
     },
 }
-_DOCUMENTATION = {"description": True, "owner": True, "fresh_within_hours": True, "columns": {"__all__": {"doc"}}}
+_DOCUMENTATION: dict[str, Any] = {
+    "description": True,
+    "owner": True,
+    "fresh_within_hours": True,
+    "columns": {"__all__": {"doc"}},
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,8 +87,9 @@ def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
 
 
 def resolve_selection(catalog: Catalog, selection: str) -> set[str]:
+    graph = dg.Definitions(assets=[_spec(table, catalog) for table in catalog]).resolve_asset_graph()
     try:
-        keys = dg.AssetSelection.from_string(selection).resolve([_spec(table, catalog) for table in catalog])
+        keys = dg.AssetSelection.from_string(selection).resolve(graph)
     except dg.DagsterError:
         raise UsageError(
             f"--select {selection} is no selection of tables. Try +dm.sales_report or group:ods."

@@ -61,6 +61,7 @@ def job_for(batch: Batch) -> dg.JobDefinition:
 
 def _job(name: str, tables: Collection[str]) -> Any:
     keys = [key_of(table) for table in tables]
+    selection: dg.AssetSelection
     if name == CHECK:
         selection, description = dg.AssetSelection.checks_for_assets(*keys), "Checks what is published again."
     else:

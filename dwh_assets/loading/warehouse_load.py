@@ -16,7 +16,7 @@ from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.query import parse
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
 from dwh_assets.loading.changes import Change, unseen
-from dwh_assets.loading.ledger import Day, bookkeeping
+from dwh_assets.loading.ledger import Day, State, bookkeeping
 from dwh_assets.loading.load import Load, Outcome, Request
 from dwh_assets.loading.results import write_results
 from dwh_assets.loading.scope import EVERYTHING, Scope
@@ -112,8 +112,7 @@ class WarehouseLoad(Load[W]):
             blocked = self.blocked(subject.days - scope.onlookers)
             verdict = Verdict(tuple(judge(f for f in findings if f.day not in {*blocked, *scope.onlookers})), blocked)
             verdict, change = self._publish(writer, scope, candidate, subject, verdict, judge)
-            outcome = self._commit(writer, request, scope, candidate, subject, verdict, change)
-        return outcome
+            return self._commit(writer, request, scope, candidate, subject, verdict, change)
 
     def audit(self, request: Request) -> Outcome:
         table = self.table
@@ -339,7 +338,7 @@ class WarehouseLoad(Load[W]):
             if scope.covers(day) and day not in withheld:
                 staged = subject.census[day].rows if day in subject.census else 0
                 record = replace(record, rows=staged - rejects.get(day, 0) + lingering.get(day, 0))
-            state = "held" if day in held else "waiting" if day in waiting else "loaded"
+            state: State = "held" if day in held else "waiting" if day in waiting else "loaded"
             reason = held.get(day) or waiting.get(day, "")
             records[day] = self.day_record(
                 day, subject, replace(record, state=state, reason=reason, revisit=day in lingering)
