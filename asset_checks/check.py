@@ -38,6 +38,8 @@ class Finding:
     sample: tuple[Sample, ...] = ()
     # Says what is wrong, where a count of rows and their keys would not.
     cause: str = ""
+    # Set by a check that can tell by itself that this is no fault: what the day is waiting for.
+    awaits: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,9 @@ class Check:
     def bad_rows(self, subject: Subject) -> str | None:
         """A SELECT of `_day`, `_problem` and what identifies each offending row. None for a check of figures."""
         return None
+
+    def keep(self, subject: Subject, batch_id: str) -> None:
+        """Stores what it has to show besides its findings."""
 
     def find(self, subject: Subject) -> list[Finding]:
         by_day: dict[date, list[tuple[str, int, int, str]]] = {}

@@ -35,11 +35,22 @@ class SourceFigures:
         return census if total(census) == self.total else self.by_day()
 
 
+@dataclass(frozen=True)
+class SourceSystem:
+    # Runs a SELECT on the source of that name, into a scratch table of that name and those column types.
+    copy: Callable[[str, str, str, Mapping[str, str]], None]
+    # It has rows that the tables upstream have yet to carry here.
+    is_ahead: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Subject:
     session: Session
+    name: str
     # The rows under check: staged ones in a load, published ones in an audit.
     rows: str
+    # Those and the other live rows: the table as it would be.
+    whole: str
     # The table itself, deleted rows and old versions included, and what holds for its live rows.
     table: str
     live: str
@@ -63,6 +74,7 @@ class Subject:
     # The rows carry _bad_column and _raw_value, filled where a value did not cast.
     has_bad_values: bool = False
     source: SourceFigures | None = None
+    system: SourceSystem | None = None
     # In an audit: what a build from scratch gives.
     expected: str | None = None
 

@@ -10,6 +10,7 @@ from asset_checks.keys import NoStandInKeys, SurrogateKeys, UniqueKey
 from asset_checks.reconciliation import AddsUp, MatchesSelect, SameKeys
 from asset_checks.references import NoOrphans, Parent
 from asset_checks.rules import Predicate, QueryRule
+from asset_checks.source_totals import MatchesSource
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
 from asset_checks.versions import SoundHistory
 from asset_checks.volume import SteadyVolume
@@ -106,6 +107,13 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
             description = f"The sums of {', '.join(totals.sums)} equal those of: {totals.to}"
             reads = parse(totals.to).tables
             yield AddsUp(name=name, description=description, query=totals.to, sums=totals.sums, reads=reads)
+        if own := table.header.matches_source:
+            yield MatchesSource(
+                description=f"Each month's {', '.join(own.sums)} are within {own.within_share:%} or "
+                f"{own.within_amount} of the source's own.",
+                query=own.select,
+                **own.model_dump(exclude={"select"}),
+            )
     yield MatchesSelect()
 
 

@@ -1,6 +1,7 @@
 """What the YAML comment of a table file may say."""
 
 import re
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
@@ -58,6 +59,15 @@ class Totals(Strict):
     to: str
 
 
+class SourceTotals(Strict):
+    source: str
+    by: tuple[str, ...] = ()
+    sums: Names
+    within_share: Decimal = Field(default=Decimal("0.01"), ge=0, le=1)
+    within_amount: Decimal = Field(default=Decimal(0), ge=0)
+    select: str
+
+
 class Versions(Strict):
     of: Names
     valid_from: str = "valid_from"
@@ -108,3 +118,4 @@ class SelectHeader(WarehouseHeader):
     versions: Versions | None = None
     same_keys_as: str | None = None
     adds_up: dict[CheckName, Totals] = {}
+    matches_source: SourceTotals | None = None

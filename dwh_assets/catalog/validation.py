@@ -130,6 +130,12 @@ def _in_select_table(table: SelectTable) -> Iterator[str]:
     for name, totals in header.adds_up.items():
         yield from _unknown(f"adds_up.{name}", [*totals.sums, *parse(totals.to).outputs], table.staged)
         yield from _unknown(f"adds_up.{name}.sums", totals.sums, parse(totals.to).outputs, "returned by its SELECT")
+    if own := header.matches_source:
+        if not table.day:
+            yield "matches_source needs a table with a partition"
+        compared = [table.day, *own.by, *own.sums]
+        yield from _unknown("matches_source", compared, table.staged)
+        yield from _unknown("matches_source", compared, _parsed("matches_source", own.select).outputs, "in its select")
     if table.same_keys_query:
         yield from _unknown("same_keys_as", parse(table.same_keys_query).outputs, table.staged)
 
@@ -149,6 +155,8 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
             yield f"dated_through names {name}, which is not a dated table of the same source"
     if isinstance(table, SelectTable):
         yield from _missing_columns("the SELECT", table.query, known)
+        if own := table.header.matches_source:
+            yield from _unknown("matches_source", [own.source], catalog.sources, "the source of any table")
         for name, follow in table.header.follows.items():
             logged = catalog.get(name, WarehouseTable).logged
             if isinstance(follow, str):

@@ -39,6 +39,9 @@ class Survey:
         source, tables = self._sources[name], self._catalog.sources[name]
         return self._once("snapshot", name, lambda: self._cleanup.enter_context(source.snapshot(tables)))
 
+    def is_open(self, source: str) -> bool:
+        return ("snapshot", source) in self._answers
+
     def has_seen(self, table: SourceTable) -> bool:
         return ("total", table.name) in self._answers
 

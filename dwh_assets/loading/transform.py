@@ -1,16 +1,19 @@
 """The load of a table that the warehouse computes: the parts that its inputs' changes can affect."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
+from functools import cached_property, partial
 
-from asset_checks.check import Finding
+from asset_checks.check import Check, Finding
 from asset_checks.rules import QueryRule
-from asset_checks.subject import Subject
+from asset_checks.source_totals import MatchesSource
+from asset_checks.subject import SourceSystem, Subject
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.query import name_of, parse
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
 from dwh_assets.loading.changes import Change, changed_rows, unseen
+from dwh_assets.loading.ledger import bookkeeping
 from dwh_assets.loading.load import Outcome, Request
 from dwh_assets.loading.results import where
 from dwh_assets.loading.scope import EVERYTHING, Part, Scope
@@ -18,7 +21,7 @@ from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.warehouse_load import WarehouseLoad
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.errors import DwhError
-from resources.postgres import StatementError
+from resources.postgres import Session, StatementError
 from resources.sql import NO_DAY, quote
 
 # An undated table of more rows is not rebuilt whole for the sake of one day.
@@ -26,6 +29,8 @@ _LARGE = 250_000
 
 
 class Transform(WarehouseLoad[SelectTable]):
+    _is_audit = False
+
     def run(self, request: Request) -> Outcome:
         """Refuses the chosen days that its inputs never had, which would otherwise be published empty."""
         advice = "Load it first, with dwh sync or a backfill that selects it."
@@ -45,6 +50,8 @@ class Transform(WarehouseLoad[SelectTable]):
 
     def plan(self, writer: Writer, request: Request) -> Scope:
         table = self.table
+        if table.header.matches_source and not self._has_own_snapshot:
+            self._forget_source_at_load()
         if self.ledger.table(table.name).version != table.version:
             return EVERYTHING
         changes = {name: change for name in table.inputs if (change := unseen(self.ledger, name, table.name))}
@@ -84,7 +91,42 @@ class Transform(WarehouseLoad[SelectTable]):
             if change := unseen(self.ledger, other, name):
                 same_days = self.catalog.calendar(other) == self.catalog.calendar(name) and not change.bulk
                 days |= change.days.keys() if same_days else self.ledger.days(name).keys()
-        return replace(subject, days=subject.days | days)
+        system = None
+        if self.table.header.matches_source and (self._is_audit or self._has_own_snapshot):
+            system = SourceSystem(partial(self._copy_from_source, writer.session), self._source_is_ahead())
+        return replace(subject, days=subject.days | days, system=system)
+
+    def audit(self, request: Request) -> Outcome:
+        self._is_audit = True
+        return super().audit(request)
+
+    def can_judge(self, check: Check) -> bool:
+        return not isinstance(check, MatchesSource) or self._has_own_snapshot
+
+    @cached_property
+    def _has_own_snapshot(self) -> bool:
+        """Whether all that the table is built from stands as in a snapshot of the source that is still open."""
+        declared = self.table.header.matches_source
+        return bool(declared and self.turn.survey.is_open(declared.source) and not self._source_is_ahead())
+
+    def _forget_source_at_load(self) -> None:
+        """The table is about to move on from the snapshot that it was last compared with."""
+        with self.turn.warehouse.session() as session, bookkeeping(session):
+            session.execute(
+                "UPDATE dq.comparisons SET source_at_load = NULL WHERE table_name = %s AND source_at_load IS NOT NULL",
+                [self.table.name],
+            )
+
+    def _source_is_ahead(self) -> bool:
+        upstream = self.catalog.built_from(self.table.inputs)
+        return any(self.turn.is_behind(name) or self.turn.load_of(name).unsettled_days() for name in upstream)
+
+    def _copy_from_source(
+        self, session: Session, source: str, select: str, name: str, types: Mapping[str, str]
+    ) -> None:
+        session.scratch(name, f"SELECT {', '.join(f'NULL::{t} AS {quote(c)}' for c, t in types.items())} WHERE false")
+        self.turn.survey.snapshot(source).copy(select, session, name, list(types))
+        session.analyze(name)
 
     def empty_days(self, request: Request, subject: Subject) -> set[date]:
         """The days that all its inputs with the same days have."""

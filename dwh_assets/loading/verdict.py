@@ -69,7 +69,7 @@ class Judge:
             return "accepted", "This was accepted."
         if check.on_failure == "warn":
             return "warned", "This is a warning: the rows are published."
-        if awaited := self.excuse(finding):
+        if awaited := finding.awaits or self.excuse(finding):
             return "due" if self.is_audit else "waiting", f"{it} waits for {awaited}."
         if self.is_audit:
             first = day if day != NO_DAY else "FROM"

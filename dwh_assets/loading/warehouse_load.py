@@ -64,16 +64,19 @@ class WarehouseLoad(Load[W]):
     def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
         table = self.table
         selector = Selector(self.catalog, table, candidate.has_bad_values)
+        whole = candidate.rows if scope.everything or candidate.in_place else SQL.after_publish(table)
 
         def counterparts(text: str) -> tuple[str, str]:
             if scope.columns(table.day) <= set(parse(text).outputs):
                 return candidate.rows, f"({selector.within(parse(text), scope)})"
-            return SQL.after_publish(table), f"({selector.within(parse(text), EVERYTHING)})"
+            return whole, f"({selector.within(parse(text), EVERYTHING)})"
 
         known = {*self.ledger.days(table.name), *([] if table.day else [NO_DAY])} if scope.everything else set()
         return Subject(
             session=writer.session,
+            name=table.name,
             rows=candidate.rows,
+            whole=whole,
             table=table.relation,
             live=table.live,
             types={name: table.staged[name].type for name in table.compared},
@@ -97,6 +100,10 @@ class WarehouseLoad(Load[W]):
         )
         days = {finding.day for finding in findings} | candidate.stray_days
         return scope.with_days(days | (subject.days & {day for (day,) in doubtful}), bool(self.table.day))
+
+    def can_judge(self, check: Check) -> bool:
+        """Whether this load has what the check needs."""
+        return True
 
     def day_record(self, day: date, subject: Subject, record: Day) -> Day:
         return record
@@ -128,6 +135,7 @@ class WarehouseLoad(Load[W]):
             subject = replace(
                 built,
                 rows=table.live_rows,
+                whole=table.live_rows,
                 has_bad_values=False,
                 expected=STAGE,
                 counterparts=lambda text: (SQL.with_rejects(table), built.counterparts(text)[1]),
@@ -138,6 +146,8 @@ class WarehouseLoad(Load[W]):
             verdict = Verdict(tuple(judge(findings)))
             with bookkeeping(writer.session):
                 writer.session.execute("DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit'", [table.name])
+                for check in checks:
+                    check.keep(subject, request.batch_id)
                 write_results(
                     writer.session, table.name, "audit", request.batch_id, checks, subject.days, verdict.results
                 )
@@ -161,7 +171,9 @@ class WarehouseLoad(Load[W]):
                 self.ledger.forget(name)
 
     def _checks(self, *phases: Phase) -> list[Check]:
-        return [check for check in checks_of(self.table, self.catalog) if check.phase in phases]
+        return [
+            check for check in checks_of(self.table, self.catalog) if check.phase in phases and self.can_judge(check)
+        ]
 
     def _quarantining(self) -> list[RowCheck]:
         return [c for c in self._checks(Phase.STAGED) if isinstance(c, RowCheck) and c.on_failure == "quarantine"]
@@ -300,6 +312,8 @@ class WarehouseLoad(Load[W]):
                 published,
                 [r for r in verdict.results if r.finding.day in published],
             )
+            for check in checks:
+                check.keep(subject, request.batch_id)
             if self._quarantining():
                 session.execute(SQL.keep_rejects(table, literal(request.batch_id)))
 

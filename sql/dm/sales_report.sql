@@ -9,6 +9,25 @@ adds_up:
   adds_up_to_flights:
     sums: [tickets_sold, total_revenue]
     to: SELECT flight_date, tickets AS tickets_sold, revenue AS total_revenue FROM dm.flight_summary
+matches_source:
+  source: bookings
+  by: [departure_airport_code, arrival_airport_code]
+  sums: [tickets_sold, total_revenue]
+  within_share: 0.01
+  within_amount: 0
+  select: |
+    SELECT
+        f.scheduled_departure::date AS flight_date,
+        r.departure_airport AS departure_airport_code,
+        r.arrival_airport AS arrival_airport_code,
+        sold.tickets AS tickets_sold,
+        sold.revenue AS total_revenue
+    FROM bookings.flights AS f
+    JOIN bookings.routes AS r ON r.route_no = f.route_no AND r.validity @> f.scheduled_departure
+    CROSS JOIN LATERAL (
+        SELECT count(*) AS tickets, sum(price) AS revenue FROM bookings.segments WHERE flight_id = f.flight_id
+    ) AS sold
+    WHERE sold.tickets > 0
 columns:
   flight_date: {type: date, doc: The day of scheduled departure}
   departure_airport_code: {type: text, doc: Where the flights start}
