@@ -4,34 +4,30 @@ Dagster's Postgres storage opens a connection for each write and stores most eve
 than a day's load. The storages here keep a connection, write in batches, and find their database in the settings.
 """
 
+import logging
 import os
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Self
 
 import dagster as dg
 import psycopg2.extras
 import sqlalchemy
-from dagster._core.events import ASSET_CHECK_EVENTS, ASSET_EVENTS, DagsterEventBatchMetadata
+from dagster._core.definitions.data_version import DATA_VERSION_TAG
+from dagster._core.events import ASSET_EVENTS, AssetMaterializationPlannedData, DagsterEventBatchMetadata
+from dagster._core.execution.context.system import StepExecutionContext
+from dagster._core.execution.plan.execute_step import _build_data_version_tags, _get_input_provenance_data
 from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
 from resources.settings import Settings
 
+_EVENT = dg.DagsterEventType
+_PROVENANCE = ("dagster/code_version", "dagster/data_version", "dagster/input_")
+_ENGINES: dict[str, sqlalchemy.Engine] = {}
 
-@cache
-def _engine(dsn: str) -> sqlalchemy.Engine:
-    return sqlalchemy.create_engine(
-        "postgresql+psycopg2://",
-        # An event is a report on work that the warehouse has already committed, so it need not wait for the disk.
-        creator=lambda: psycopg2.connect(dsn, options="-c synchronous_commit=off"),
-        isolation_level="AUTOCOMMIT",
-        pool_pre_ping=True,
-        pool_size=2,
-        max_overflow=30,
-    )
+Row = dict[str, Any]
 
 
 class _FromSettings:
@@ -44,17 +40,39 @@ class _FromSettings:
 
     @classmethod
     def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Mapping[str, Any]) -> Self:
-        server = Settings.load().dagster_storage()
+        settings = Settings.load()
+        server = settings.dagster_storage()
         with server.session() as session:
             is_new = not session.exists(cls._MAIN_TABLE)
         url = sqlalchemy.URL.create("postgresql+psycopg2", query=server.options).render_as_string()
         storage = cls(url, should_autocreate_tables=is_new, inst_data=inst_data)  # type: ignore[call-arg]
-        storage._engine = _engine(psycopg2.extensions.make_dsn(**server.options))
+        if url not in _ENGINES:
+            _ENGINES[url] = _pooled_engine(settings)
+        storage._engine = _ENGINES[url]
         os.environ.setdefault("DAGSTER_EVENT_BATCH_SIZE", "1000")
         return storage
 
     def optimize_for_webserver(self, statement_timeout: int, pool_recycle: int, max_overflow: int) -> None:
         """The connections are pooled already."""
+
+
+def _pooled_engine(settings: Settings) -> sqlalchemy.Engine:
+    def connect() -> psycopg2.extensions.connection:
+        # Asked for each time, because that starts the embedded server again if it has stopped.
+        options = settings.dagster_storage().options
+        # An event is a report on work that the warehouse has already committed, so it need not wait for the disk.
+        # Dagster reads the timestamps that the server fills in as UTC.
+        own = f"{options.get('options', '')} -c synchronous_commit=off -c TimeZone=UTC"
+        return psycopg2.connect(psycopg2.extensions.make_dsn(**options), options=own)
+
+    return sqlalchemy.create_engine(
+        "postgresql+psycopg2://",
+        creator=connect,
+        isolation_level="AUTOCOMMIT",
+        pool_pre_ping=True,
+        pool_size=2,
+        max_overflow=30,
+    )
 
 
 class RunStorage(_FromSettings, PostgresRunStorage):
@@ -66,36 +84,83 @@ class ScheduleStorage(_FromSettings, PostgresScheduleStorage):
 
 
 class EventLogStorage(_FromSettings, PostgresEventLogStorage):
+    """A check's history holds its results only.
+
+    Dagster also enters a planned result for each check and day of a run. That is most of the cost of a backfill,
+    and it shows the checks of a table that never started, because its input was held, as failed.
+    """
+
     _MAIN_TABLE = "event_logs"
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._tables_found: set[str] = set()
+        self._unwritten: list[dg.EventLogEntry] = []
+        super().__init__(*arguments, **options)
 
     def has_table(self, table_name: str) -> bool:
         """Asked for with nearly every event. A table that exists is remembered."""
-        found: set[str] = self.__dict__.setdefault("_tables_found", set())
-        if table_name not in found and super().has_table(table_name):
-            found.add(table_name)
-        return table_name in found
+        if table_name not in self._tables_found and super().has_table(table_name):
+            self._tables_found.add(table_name)
+        return table_name in self._tables_found
+
+    def get_asset_tags_to_index(self, tag_keys: set[str]) -> set[str]:
+        """Of a materialization's provenance, Dagster searches by the data version alone."""
+        return {key for key in tag_keys if key == DATA_VERSION_TAG or not key.startswith(_PROVENANCE)}
 
     def store_event(self, event: dg.EventLogEntry) -> None:
-        self.store_event_batch([event])
+        """A step's outputs and check results are written with its next event, at the latest with its end."""
+        if event.step_key and event.dagster_event_type in (_EVENT.STEP_OUTPUT, _EVENT.ASSET_CHECK_EVALUATION):
+            self._unwritten.append(event)
+        else:
+            self.store_event_batch([event])
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
+        events, self._unwritten = [*self._unwritten, *events], []
         rows = [self._event_to_row(event) for event in events]
-        insert = f"INSERT INTO event_logs ({', '.join(rows[0])}) VALUES %s RETURNING id"
-        with self._connect() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
-            values = [tuple(row.values()) for row in rows]
-            ids = [n for (n,) in psycopg2.extras.execute_values(cursor, insert, values, page_size=1000, fetch=True)]
-        for _, alike in groupby(
-            zip(events, ids, rows, strict=True), lambda e: (e[2]["dagster_event_type"], e[2]["asset_key"])
-        ):
-            group, group_ids, _ = zip(*alike, strict=True)
+        stored = list(zip(events, self._insert("event_logs", rows), rows, strict=True))
+        for _, alike in groupby(stored, lambda one: (one[2]["dagster_event_type"], one[2]["asset_key"])):
+            group, ids, _ = zip(*alike, strict=True)
             if group[0].dagster_event_type in ASSET_EVENTS:
                 with self.index_transaction() as connection:
-                    self._store_asset_event_tags(connection, group, group_ids)
+                    self._store_asset_event_tags(connection, group, ids)
                     # The asset's own row only ever shows its last event.
-                    self._store_asset_event(connection, group[-1], group_ids[-1])
-            elif group[0].dagster_event_type in ASSET_CHECK_EVENTS:
-                for event, event_id in zip(group, group_ids, strict=True):
-                    self.store_asset_check_event(event, event_id)
+                    self._store_asset_event(connection, group[-1], ids[-1])
+        if results := [
+            _result_row(*one) for one in stored if one[0].dagster_event_type == _EVENT.ASSET_CHECK_EVALUATION
+        ]:
+            self._insert("asset_check_executions", results)
+
+    def _insert(self, table: str, rows: Sequence[Row]) -> list[int]:
+        insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES %s RETURNING id"
+        values = [tuple(row.values()) for row in rows]
+        with self._connect() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+            return [n for (n,) in psycopg2.extras.execute_values(cursor, insert, values, page_size=1000, fetch=True)]
+
+
+def _result_row(event: dg.EventLogEntry, event_id: int, stored: Row) -> Row:
+    result = event.get_dagster_event().asset_check_evaluation_data
+    target = result.target_materialization_data
+    return {
+        "asset_key": result.asset_key.to_string(),
+        "check_name": result.check_name,
+        "partition": result.partition,
+        "run_id": event.run_id,
+        "execution_status": "SUCCEEDED" if result.passed else "FAILED",
+        "evaluation_event": stored["event"],
+        "evaluation_event_timestamp": stored["timestamp"],
+        "evaluation_event_storage_id": event_id,
+        "materialization_event_storage_id": target.storage_id if target else None,
+    }
+
+
+def _input_has_days(step: StepExecutionContext, input_name: str) -> bool:
+    return step.has_partitions and _input_is_partitioned(step, input_name)
+
+
+# A sync's run has no partitions. Dagster would fail each of its steps when it looks up the data versions of the
+# inputs, by asking which of their partitions the run covers.
+_input_is_partitioned = StepExecutionContext.has_asset_partitions_for_input
+StepExecutionContext.has_asset_partitions_for_input = _input_has_days  # type: ignore[method-assign, assignment]
 
 
 def planned(context: dg.AssetExecutionContext) -> tuple[set[dg.AssetKey], set[dg.AssetKey]]:
@@ -109,9 +174,52 @@ def planned(context: dg.AssetExecutionContext) -> tuple[set[dg.AssetKey], set[dg
     )
 
 
-def report(context: dg.AssetExecutionContext, materializations: Iterable[dg.AssetMaterialization]) -> None:
-    """Logs them as one batch."""
-    events, batch = list(materializations), str(uuid.uuid4())
-    for event in events:
-        place = DagsterEventBatchMetadata(batch, event is events[-1])
-        dg.DagsterEvent.asset_materialization(context.get_step_execution_context(), event, place)
+def report_materialized(
+    context: dg.AssetExecutionContext, key: dg.AssetKey, version: str, partitions: Mapping[str, Mapping[str, int]]
+) -> None:
+    """Logs partitions that the run does not cover, each with its metadata, as one batch."""
+    if not partitions:
+        return
+    step = context.get_step_execution_context()
+    tags = _build_data_version_tags(dg.DataVersion(version), version, _get_input_provenance_data(key, step), True)
+    for (partition, metadata), place in zip(partitions.items(), _batch(len(partitions)), strict=True):
+        event = dg.AssetMaterialization(key, partition=partition, metadata=metadata, tags=tags)
+        dg.DagsterEvent.asset_materialization(step, event, place)
+
+
+def report_attempted(context: dg.AssetExecutionContext, key: dg.AssetKey, partitions: Sequence[str]) -> None:
+    """Dagster shows a partition as failed if a failed run had planned it and did not materialize it."""
+    step_key = context.get_step_execution_context().step.key
+    for partition, place in zip(partitions, _batch(len(partitions)), strict=True):
+        data = AssetMaterializationPlannedData(key, partition=partition, partitions_subset=None)
+        event = dg.DagsterEvent.build_asset_materialization_planned_event(context.job_name, step_key, data)
+        context.instance.report_dagster_event(event, context.run.run_id, logging.DEBUG, batch_metadata=place)
+
+
+def _batch(size: int) -> Iterator[DagsterEventBatchMetadata]:
+    batch = str(uuid.uuid4())
+    return (DagsterEventBatchMetadata(batch, n == size - 1) for n in range(size))
+
+
+def failed_partitions(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
+    attempts = instance.event_log_storage.get_latest_asset_partition_materialization_attempts_without_materializations(
+        key
+    )
+    runs = map(instance.get_run_by_id, {run_id for run_id, _ in attempts.values()})
+    failed = {run.run_id for run in runs if run and run.status == dg.DagsterRunStatus.FAILURE}
+    return {partition for partition, (run_id, _) in attempts.items() if run_id in failed}
+
+
+def describe_partitions(
+    context: dg.AssetExecutionContext, key: dg.AssetKey, partitions: Mapping[str, Mapping[str, int]]
+) -> None:
+    """`add_asset_metadata`, without listing all the run's partitions again for each one."""
+    step = context.get_step_execution_context()
+    for partition, metadata in partitions.items():
+        step._metadata_accumulator = step._metadata_accumulator.with_additional_asset_metadata(key, partition, metadata)
+
+
+def open_gates(context: dg.AssetExecutionContext, checks: Iterable[dg.AssetCheckKey]) -> Iterator[dg.Output[None]]:
+    """A dependant's step waits for an output of each blocking check. An AssetCheckEvaluation brings none."""
+    layer = context.job_def.asset_layer
+    return (dg.Output(None, layer.get_op_output_name(check)) for check in checks)

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from dwh_assets.definitions.build import job_for
+from dwh_assets.definitions.keys import key_of
 from dwh_assets.loading.batch import Batch
 from resources import dagster_home
 
@@ -21,7 +22,9 @@ def record(batch: Batch) -> bool:
     }
     with dg.DagsterInstance.from_config(str(dagster_home.prepare(batch.turn.settings))) as instance:
         job = job_for(batch)
+        # The selection is on record so that a re-execution from the UI loads these tables and no others.
+        selection = [key_of(table) for table in batch.request.tables] or None
         result = job.execute_in_process(
-            config, instance, raise_on_error=False, run_id=batch.request.batch_id, tags=tags
+            config, instance, raise_on_error=False, asset_selection=selection, run_id=batch.request.batch_id, tags=tags
         )
         return result.success

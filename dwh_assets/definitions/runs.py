@@ -18,22 +18,35 @@ ERROR_TAG = "dwh/error"
 
 _STATUS = dg.DagsterRunStatus
 _UNFINISHED = [_STATUS.QUEUED, _STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
-_SECONDS_TO_START = 300
+# Before it takes its lock and after it lets go, only its age tells whether a run lives. To stop waiting for one
+# too early costs a needless run, which takes its turn. To fail one too early would be wrong.
+SECONDS_TO_WAIT, SECONDS_TO_START = 45, 300
 
 
-def _identity(warehouse: Warehouse) -> str:
+def mark(instance: dg.DagsterInstance, run_id: str, tag: str, value: str = "") -> None:
+    """A re-execution inherits the tags of its parent, so each mark names the run that it is about."""
+    instance.add_run_tags(run_id, {tag: run_id[:8] + value})
+
+
+def is_marked(run: dg.DagsterRun, tag: str, value: str = "") -> bool:
+    return run.tags.get(tag, "").startswith(run.run_id[:8] + value)
+
+
+def _place(warehouse: Warehouse) -> str:
     where = [warehouse.options.get(part) for part in ("host", "port", "dbname")]
-    return hashlib.sha256(str(where).encode()).hexdigest()[:8]
+    return "@" + hashlib.sha256(str(where).encode()).hexdigest()[:8]
 
 
 @contextmanager
 def alive(instance: dg.DagsterInstance, run_id: str, warehouse: Warehouse) -> Iterator[None]:
     with warehouse.session() as session:
         lock_until_close(session, run_id)
-        instance.add_run_tags(run_id, {ALIVE_TAG: _identity(warehouse)})
-        yield
-        # Dagster has yet to record the run's end.
-        instance.add_run_tags(run_id, {ALIVE_TAG: "", OURS_TAG: "true"})
+        mark(instance, run_id, ALIVE_TAG, _place(warehouse))
+        try:
+            yield
+        finally:
+            # Dagster has yet to record the run's end.
+            instance.add_run_tags(run_id, {ALIVE_TAG: "", OURS_TAG: "true"})
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, warehouse: Warehouse) -> list[dg.DagsterRun]:
@@ -41,18 +54,19 @@ def fail_dead_runs(instance: dg.DagsterInstance, warehouse: Warehouse) -> list[d
     living = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        if run.tags.get(ALIVE_TAG) == _identity(warehouse):
+        if is_marked(run, ALIVE_TAG, _place(warehouse)):
             with warehouse.session() as session:
-                is_dead = not is_locked(session, run.run_id)
+                is_awaited = is_locked(session, run.run_id)
+            # It may have ended since it was listed.
             latest = instance.get_run_by_id(run.run_id)
-            is_dead = is_dead and latest is not None and bool(latest.tags.get(ALIVE_TAG))
-        elif OURS_TAG in run.tags and not run.tags.get(ALIVE_TAG):
-            idle = time.time() - record.update_timestamp.timestamp()
-            is_dead = run.status != _STATUS.QUEUED and idle > _SECONDS_TO_START
+            is_dead = not is_awaited and latest is not None and is_marked(latest, ALIVE_TAG) and not latest.is_finished
+        elif OURS_TAG in run.tags and not is_marked(run, ALIVE_TAG):
+            idle = 0 if run.status == _STATUS.QUEUED else time.time() - record.update_timestamp.timestamp()
+            is_awaited, is_dead = idle < SECONDS_TO_WAIT, idle > SECONDS_TO_START
         else:
             continue
         if is_dead:
             instance.report_run_failed(run, "Its process is gone. What it had not published was rolled back.")
-        else:
+        elif is_awaited:
             living.append(run)
     return living

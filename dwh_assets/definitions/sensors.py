@@ -9,7 +9,7 @@ import dagster as dg
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs
+from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
 from dwh_assets.loading.turn import look
 from resources.dagster_resources import engine_resources, injected_engines
 from resources.engines import Engines
@@ -79,7 +79,7 @@ def _backing_off(context: dg.SensorEvaluationContext, name: str) -> str | None:
     records = context.instance.get_run_records(dg.RunsFilter(tags={"dagster/sensor_name": name}), limit=8)
     failures = 0
     for run in (record.dagster_run for record in records):
-        if run.status != dg.DagsterRunStatus.FAILURE or (HELD_TAG in run.tags and ERROR_TAG not in run.tags):
+        if not run.is_failure_or_canceled or (is_marked(run, HELD_TAG) and not is_marked(run, ERROR_TAG)):
             break
         failures += 1
     if not failures:
