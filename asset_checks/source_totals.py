@@ -44,7 +44,7 @@ class MatchesSource(Check):
         types = {subject.day: "date", **dict.fromkeys(self.by, "text"), **dict.fromkeys(self.sums, "numeric")}
         system.copy(self.source, SQL.at_source(self, types, window), "source_sums", types)
         subject.session.scratch("comparison", SQL.comparison(self, subject, window, system.is_ahead), ["day", "part"])
-        findings = []
+        findings: list[Finding] = []
         rows = map(_Sums._make, subject.session.rows(SQL.by_day()))
         for _, month in groupby(rows, lambda row: (row.measure, row.day.replace(day=1))):
             findings += self._judge(list(month))
@@ -55,7 +55,7 @@ class MatchesSource(Check):
         subject.session.execute(SQL.keep(self, subject, _window(subject, "c", "day"), batch_id))
 
     def _judge(self, month: list[_Sums]) -> Iterable[Finding]:
-        here, source, due = (sum((row[place] for row in month), Decimal()) for place in (2, 3, 4))
+        here, source, due = (sum(side, Decimal()) for side in zip(*(row[2:] for row in month), strict=True))
         if self._is_close(here, due) and self._is_close(here, source):
             return
         awaits = "the next sync" if self._is_close(here, due) else ""

@@ -25,10 +25,10 @@ from tests import oracle
 ROOT = Path(__file__).parents[1]
 
 
-def run_sql(dsn, sql, *parameters):
+def run_sql(dsn, sql, *parameters, **named):
     with closing(psycopg2.connect(dsn, options="-c TimeZone=UTC")) as connection, connection.cursor() as cursor:
         connection.autocommit = True
-        cursor.execute(sql, parameters or None)
+        cursor.execute(sql, parameters or named or None)
         return cursor.fetchall() if cursor.description else None
 
 
@@ -40,8 +40,8 @@ class Site:
     source_dsn: str
     warehouse_dsn: str
 
-    def source(self, sql, *parameters):
-        return run_sql(self.source_dsn, sql, *parameters)
+    def source(self, sql, *parameters, **named):
+        return run_sql(self.source_dsn, sql, *parameters, **named)
 
     def rows(self, sql, *parameters):
         return run_sql(self.warehouse_dsn, sql, *parameters)

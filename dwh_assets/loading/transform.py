@@ -135,6 +135,10 @@ class Transform(WarehouseLoad[SelectTable]):
 
     def blocked(self, days: Collection[date]) -> dict[date, str]:
         open_days = {day: name for name in self._peers() for day in self.ledger.open_days(name)}
+        for name in self.table.inputs:
+            # Held reference data has a last good state to go on with, unless it never had one.
+            if not self.catalog[name].day and self.ledger.open_days(name) and not self.ledger.rows(name):
+                open_days = dict.fromkeys(days, name)
         return {day: f"{where(self.table, day)} waits for {name}." for day, name in open_days.items() if day in days}
 
     def excuse(self, subject: Subject, finding: Finding) -> str | None:

@@ -130,8 +130,8 @@ class WarehouseLoad(Load[W]):
             built = self.subject(writer, EVERYTHING, expected)
             if self._quarantining():
                 writer.scratch("rejects", SQL.no_rejects(table))
-                for check in self._quarantining():
-                    writer.set_aside(check, built, built.days, expected)
+                for quarantining in self._quarantining():
+                    writer.set_aside(quarantining, built, built.days, expected)
             subject = replace(
                 built,
                 rows=table.live_rows,

@@ -1,0 +1,125 @@
+"""What a failure does: block, warn, quarantine, accept."""
+
+import pytest
+
+from dwh_assets.loading.acceptance import accept_held
+from dwh_assets.project import Project
+from resources.errors import UsageError
+from tests import shop
+from tests.shop import DAY, results
+
+NEGATIVE = "UPDATE items SET price = -1 WHERE order_id = {} AND line = 1"
+
+
+def test_a_spoiled_row_is_never_visible_and_dependants_in_its_run_do_not_start(site):
+    shop.loaded(site).source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id = 20")
+    marts = site.rows("SELECT * FROM dm.daily ORDER BY day")
+    for days in ((), DAY[:5], DAY[1:2]):
+        outcomes = site.run(days=days) if days else site.run()
+        assert outcomes["ods.items"].failures == (
+            f"ods.items, {DAY[1]}: 1 row fails price_is_not_negative (order_id 6, line 1). "
+            "The day is held; correct the source and run dwh sync.",
+        )
+        assert "dm.daily" not in outcomes
+        assert site.value("SELECT min(price) FROM ods.items") > 0
+        assert site.rows("SELECT * FROM dm.daily ORDER BY day") == marts
+
+
+def test_good_days_reach_the_marts_in_the_same_sync_and_dependants_wait(site):
+    shop.loaded(site).source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id IN (7, 20)")
+    before = dict(site.rows("SELECT day, revenue FROM dm.daily"))
+    assert f"ods.items, {DAY[1]}: 1 row fails" in site.dwh("sync", status=1).stderr
+    after = dict(site.rows("SELECT day, revenue FROM dm.daily"))
+    assert after == before | {DAY[4]: before[DAY[4]] + 2000 - 201 - 202}
+    assert (site.days("held"), site.days("waiting")) == ({("ods.items", DAY[1])}, {("dm.daily", DAY[1])})
+    assert site.dwh("sync", status=1).stdout == "Nothing has changed.\n"
+
+
+def test_a_good_day_does_not_hide_a_bad_one(site):
+    shop.loaded(site, ods__items="on_failure: {price_is_not_negative: warn}").source(NEGATIVE.format(6))
+    site.sync()
+    site.source("UPDATE items SET price = 9 WHERE order_id IN (7, 20)")
+    site.sync()
+    assert results(site, "ods.items") == {("price_is_not_negative", DAY[1]): "warned"}
+    shop.assert_right(site)
+
+
+def test_quarantine_sets_rows_aside_up_to_its_share(site):
+    shop.loaded(site, ods__items="on_failure: {price_is_not_negative: {quarantine: 0.2}}").source(NEGATIVE.format(6))
+    rejects = "SELECT day, content ->> 'order_id', content ->> 'price' FROM dq.rejects"
+    site.sync()
+    assert results(site, "ods.items") == {("price_is_not_negative", DAY[1]): "quarantined"}
+    assert site.rows(rejects) == [(DAY[1], "6", "-1.00")]
+    assert site.rows("SELECT sum(price) FROM ods.items WHERE NOT deleted_ind") == site.source(
+        "SELECT sum(price) + 1 FROM items"
+    )
+    assert not site.run("ods.items", audit=True)["ods.items"].results
+
+    site.source(NEGATIVE.format(7))
+    site.sync()
+    assert site.days("held") == {("ods.items", DAY[1])}
+    assert site.rows(rejects) == [(DAY[1], "6", "-1.00")]
+
+    site.source("DELETE FROM items WHERE price < 0")
+    site.sync()
+    assert site.rows(rejects) == []
+    shop.assert_right(site)
+
+
+@pytest.mark.parametrize("quantity", ["quantity", "quantity::integer AS quantity"])
+def test_a_value_that_does_not_cast_is_a_reject_with_its_column_and_raw_value(site, quantity):
+    shop.create(site, ods__orders="on_failure: {values_cast: {quarantine: 0.5}}")
+    file = site.folder / "sql/ods/orders.sql"
+    file.write_text(file.read_text().replace("quantity FROM", f"{quantity} FROM"))
+    site.source("UPDATE orders SET quantity = '1,5' WHERE id = 6")
+    site.sync()
+    assert site.rows("SELECT content ->> 'id', bad_column, raw_value FROM dq.rejects") == [("6", "quantity", "1,5")]
+    assert site.value("SELECT count(*) FROM ods.orders") == 19
+    site.source("DELETE FROM orders WHERE id = 6; DELETE FROM items WHERE order_id = 6")
+    site.sync()
+    assert site.rows("SELECT * FROM dq.rejects") == []
+
+
+def test_an_acceptance_releases_that_data_only(site):
+    shop.loaded(site).source(NEGATIVE.format(6))
+    site.sync()
+    site.dwh("accept", "ods.items", DAY[1], "--reason", "A refund; it's right")
+    site.sync()
+    shop.assert_right(site)
+    assert site.rows("SELECT day, check_name, reason FROM dq.acceptances") == [
+        (DAY[1], "price_is_not_negative", "A refund; it's right")
+    ]
+    assert not site.run("ods.items", days=[DAY[1]])["ods.items"].failures
+    assert not site.run("ods.items", audit=True)["ods.items"].failures
+
+    site.source("UPDATE items SET price = -2 WHERE price < 0")
+    site.sync()
+    assert site.days("held") == {("ods.items", DAY[1])}
+    assert site.value("SELECT min(price) FROM ods.items") == -1
+
+
+def test_an_emptied_source_is_obeyed_once_accepted(site):
+    shop.loaded(site).source("TRUNCATE items")
+    site.sync()
+    accept_held(Project.open(), "stg.items", [], "Purged on purpose")
+    site.sync()
+    shop.assert_right(site)
+
+
+def test_what_is_not_held_or_cannot_be_stored_is_not_accepted(site):
+    shop.loaded(site).source("INSERT INTO items VALUES (6, 1, 5)")
+    site.sync()
+    with pytest.raises(UsageError, match="unique_key, which cannot be accepted"):
+        accept_held(Project.open(), "stg.items", [], "Why not")
+    with pytest.raises(UsageError, match=f"stg.items, {DAY[0]} is not held"):
+        accept_held(Project.open(), "stg.items", [DAY[0]], "Why not")
+
+
+def test_personal_values_are_masked_downstream_too(site):
+    shop.create(site, ods__orders="checks: {small: quantity < 5}").source(
+        "UPDATE orders SET customer = 'Secret Person', quantity = '7' WHERE id = 6"
+    )
+    [failure] = site.run()["ods.orders"].failures
+    stored = site.value("SELECT r::text FROM dq.results AS r WHERE status = 'failed'")
+    assert "***" in stored
+    assert "Secret" not in stored + failure

@@ -1,0 +1,112 @@
+"""Real processes, real kills."""
+
+import os
+import signal
+import time
+from contextlib import closing, contextmanager
+
+import psycopg2
+import pytest
+
+from resources.embedded_postgres import EmbeddedPostgres
+from tests import shop
+from tests.site import Site, run_sql
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def stalled_at(site, table):
+    """Keeps a load from writing to the table, and yields a function that waits until one has got that far."""
+    with closing(psycopg2.connect(site.warehouse_dsn)) as connection:
+        connection.cursor().execute(f"LOCK {table} IN EXCLUSIVE MODE")
+        waiting = f"SELECT count(*) FROM pg_locks WHERE relation = '{table}'::regclass AND NOT granted"
+        yield lambda: wait_until(lambda: site.value(waiting))
+
+
+def runs():
+    dsn = os.environ["DWH_DAGSTER_DSN"]
+    is_there = run_sql(dsn, "SELECT to_regclass('run_tags') IS NOT NULL")[0][0]
+    return [status for (status,) in run_sql(dsn, "SELECT status FROM runs ORDER BY id")] if is_there else []
+
+
+def has_begun_its_steps():
+    return runs() == ["STARTED"] and run_sql(
+        os.environ["DWH_DAGSTER_DSN"], "SELECT 1 FROM run_tags WHERE key = 'dwh/alive_in'"
+    )
+
+
+def scratch_tables(site):
+    return site.rows("SELECT relname FROM pg_class WHERE relpersistence = 't'")
+
+
+# In the middle of a table's writes, and between those and the record of them.
+@pytest.mark.parametrize(
+    ("stalled", "killer", "status"),
+    [("ods.items", signal.SIGKILL, -9), ("dq.rejects", signal.SIGKILL, -9), ("ods.items", signal.SIGINT, 130)],
+)
+def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(site, stalled, killer, status):
+    shop.loaded(site).source("UPDATE items SET price = price + 1; DELETE FROM items WHERE order_id = 4")
+    before = site.rows("SELECT * FROM ods.items ORDER BY 1, 2")
+    with stalled_at(site, stalled) as has_stalled:
+        process = site.start("sync")
+        has_stalled()
+        wait_until(has_begun_its_steps)
+        os.killpg(process.pid, killer)
+        _, stderr = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in stderr) == (status, False)
+    assert site.rows("SELECT * FROM ods.items ORDER BY 1, 2") == before
+    site.dwh("sync")
+    shop.assert_right(site)
+    assert runs()[0] in ("FAILURE", "CANCELED")
+    assert runs()[1:] == ["SUCCESS"]
+    wait_until(lambda: not scratch_tables(site))
+
+
+def test_runs_that_overlap_take_turns(site):
+    shop.loaded(site).source("UPDATE items SET price = price + 1")
+    with stalled_at(site, "ods.items") as has_stalled:
+        first = site.start("sync")
+        has_stalled()
+        site.source("UPDATE items SET price = price + 1")
+        second = site.start("sync")
+        assert "Waiting for its turn" in second.stdout.readline()
+    assert [(process.communicate(timeout=120)[1], process.returncode) for process in (first, second)] == [("", 0)] * 2
+    shop.assert_right(site)
+
+
+def test_a_reader_sees_the_last_good_state_while_a_load_is_checked(site):
+    shop.loaded(site).source("UPDATE items SET price = 0")
+    before = site.value("SELECT sum(price::numeric) FROM stg.items")
+    with stalled_at(site, "dq.rejects") as has_stalled:
+        process = site.start("sync")
+        has_stalled()
+        assert site.value("SET lock_timeout = '5s'; SELECT sum(price::numeric) FROM stg.items") == before
+    assert process.communicate(timeout=120)[1] == ""
+    assert site.value("SELECT sum(price::numeric) FROM stg.items") == 0
+
+
+def test_a_database_that_stops_mid_load_is_named_and_nothing_is_lost(site, monkeypatch, tmp_path):
+    server = EmbeddedPostgres(tmp_path / "other")
+    site = Site(site.folder, site.source_dsn, server.dsn("warehouse"))
+    monkeypatch.setenv("DWH_GREENPLUM_DSN", site.warehouse_dsn)
+    try:
+        shop.loaded(site).source("UPDATE items SET price = price + 1")
+        with stalled_at(site, "ods.items") as has_stalled:
+            process = site.start("sync")
+            has_stalled()
+            server.stop()
+            _, stderr = process.communicate(timeout=120)
+        assert process.returncode == 1
+        assert "ods.items: the warehouse (DWH_GREENPLUM_DSN)" in stderr
+        assert "Traceback" not in stderr
+        server.dsn("warehouse")
+        site.dwh("sync")
+        shop.assert_right(site)
+    finally:
+        server.stop()
