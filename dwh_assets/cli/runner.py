@@ -103,7 +103,9 @@ class Runner:
             succeeded = record(batch)
             if not batch.is_finished:
                 raise KeyboardInterrupt
-        return succeeded and not self._failed
+        if not succeeded and not self._failed:
+            raise DwhError(f"The tables are done, but Dagster's run {request.batch_id[:8]} failed. Its log says why.")
+        return not self._failed
 
     def _show(self, name: str, ended: Future[Outcome]) -> None:
         error = ended.exception()

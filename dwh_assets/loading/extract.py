@@ -97,7 +97,9 @@ class Extract(WarehouseLoad[SourceTable]):
                     stand_ins[name] = f"({' UNION ALL '.join(both)})"
             resolve = Selector(self.catalog, self.table, stand_ins=stand_ins).resolve
             self._true_orphans = {orphans.day for orphans in check.find(replace(subject, resolve=resolve))}
-        return " and ".join(late) if late and finding.day not in (self._true_orphans or ()) else None
+        if not late or finding.day in (self._true_orphans or ()):
+            return None
+        return " and ".join([name for name in late if any(name in problem for problem in finding.figures)] or late)
 
     def by_hand(self, subject: Subject) -> Subject:
         """Its query runs on the source, where the rows are."""

@@ -177,7 +177,7 @@ def test_a_changed_table_file_makes_the_table_and_its_dependants_due(site):
     file = site.folder / "sql/ods/items.sql"
     file.write_text(file.read_text().replace("A table.", "Only the description differs."))
     assert site.due() == set()
-    file.write_text(file.read_text().replace("day, price FROM", "day, price * 2 AS price FROM"))
+    file.write_text(file.read_text().replace("day, price FROM", "day, price::numeric * 2 AS price FROM"))
     assert site.due() == {"ods.items"}
     site.sync()
     assert site.value("SELECT sum(revenue) FROM dm.daily") == 2 * site.source("SELECT sum(price) FROM items")[0][0]
