@@ -50,6 +50,8 @@ class Check:
     always_blocks: ClassVar[bool] = False
     # It judges the step from the published rows to new ones, so an audit has nothing for it.
     loads_only: ClassVar[bool] = False
+    # Its finding is about no day, rather than about the rows without one.
+    of_whole_table: ClassVar[bool] = False
 
     name: str
     description: str

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from resources.sql import listed, quote
 
@@ -27,6 +27,7 @@ class Dialect:
     """PostgreSQL."""
 
     version: int
+    vacuums_itself: ClassVar[bool] = True
 
     @property
     def session_settings(self) -> dict[str, str]:
@@ -69,11 +70,26 @@ class Dialect:
         kind, method = "UNIQUE INDEX" if index.unique else "INDEX", "brin" if index.coarse else "btree"
         return f"CREATE {kind} {quote(index.name(table))} ON {table} USING {method} ({listed(index.columns)})"
 
+    def fullest_segment(self, table: str) -> str | None:
+        """A query for the rows on the fullest segment and the mean over all segments."""
+        return None
+
 
 class Greenplum(Dialect):
+    vacuums_itself = False
+
     @property
     def session_settings(self) -> dict[str, str]:
-        return {}
+        if self.version < 120000:
+            # The segments never receive this setting, and must print a value as the coordinator does.
+            return {"extra_float_digits": "0"}
+        return {"idle_in_transaction_session_timeout": "0"}
+
+    def fullest_segment(self, table: str) -> str:
+        return (
+            "SELECT coalesce(max(n), 0), (coalesce(sum(n), 0) / (SELECT count(*) FROM gp_dist_random('gp_id')))::bigint"
+            f" FROM (SELECT count(*) AS n FROM {table} GROUP BY gp_segment_id) AS segments"
+        )
 
     @property
     def load_settings(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import IO, Any
@@ -115,6 +115,15 @@ class Session:
 
     def analyze(self, table: str) -> None:
         self.execute(f"ANALYZE {table}")
+
+    def vacuum(self, tables: Iterable[str]) -> None:
+        """After a commit, and only where the server would not do it by itself."""
+        if not self.dialect.vacuums_itself:
+            self.commit()
+            self.connection.autocommit = True
+            for table in tables:
+                self.execute(f"VACUUM {table}")
+            self.connection.autocommit = False
 
     def copy_in(self, table: str, columns: Sequence[str], stream: IO[bytes], options: str = "") -> int:
         with self.cursor() as cursor:

@@ -1,5 +1,6 @@
 """Quoting and templates for PostgreSQL and Greenplum statements."""
 
+import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import cache
@@ -11,6 +12,10 @@ from psycopg2.extensions import QuotedString
 
 # Stands for the rows that have no day: all of an undated table, and those whose day cannot be told.
 NO_DAY = date.min
+_EXACT_EQUALITY = re.compile(
+    r"text|(small|big)?int(eger|[248])?|bool(ean)?|date|timestamp(tz|[ a-z]*)|uuid|real|double precision|float[48]?"
+    r"|numeric\(\d+(,\d+)?\)"
+)
 
 
 def quote(name: str) -> str:
@@ -39,10 +44,7 @@ def matched(columns: Iterable[str], left: str, right: str) -> str:
 
 def comparable(value: str, type_name: str) -> str:
     """The value, or its text where the type has no equality or one that overlooks a difference."""
-    exact = ("text", "smallint", "integer", "int", "bigint", "boolean", "date", "timestamp", "timestamptz", "uuid")
-    return (
-        value if type_name in exact or (type_name.startswith("numeric(") and "[" not in type_name) else f"{value}::text"
-    )
+    return value if _EXACT_EQUALITY.fullmatch(type_name) else f"{value}::text"
 
 
 def day_of(column: str | None, alias: str) -> str:

@@ -10,6 +10,7 @@ from asset_checks.keys import NoStandInKeys, SurrogateKeys, UniqueKey
 from asset_checks.reconciliation import AddsUp, MatchesSelect, SameKeys
 from asset_checks.references import NoOrphans, Parent
 from asset_checks.rules import Predicate, QueryRule
+from asset_checks.skew import EvenDistribution
 from asset_checks.source_totals import MatchesSource
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
 from asset_checks.versions import SoundHistory
@@ -68,6 +69,8 @@ def _structural(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
         yield KeysHaveArrived(columns=late)
     if table.header.not_empty:
         yield NotEmpty(reads=table.inputs)
+    if table.distribution != "replicated":
+        yield EvenDistribution()
     if isinstance(table, SelectTable):
         yield from _of_computed_table(table)
 

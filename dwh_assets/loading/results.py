@@ -45,7 +45,7 @@ def masked(finding: Finding, personal: Collection[str]) -> Finding:
 
 def describe(table: Table, finding: Finding) -> str:
     """Says what and where. The caller adds what happens next."""
-    start, name = where(table, finding.day), finding.check.name
+    start, name = table.name if finding.check.of_whole_table else where(table, finding.day), finding.check.name
     if finding.cause:
         return f"{start}: {name} fails: {finding.cause}."
     counted = "1 row fails" if finding.rows == 1 else f"{finding.rows:,} rows fail"

@@ -24,7 +24,13 @@ from resources.sql import NO_DAY
 from resources.warehouse import lock_until_close
 
 
+# The records whose rows each load replaces.
+_REWRITTEN = ("meta.tables", "meta.days", "meta.publishes", "dq.results", "dq.rejects", "dq.comparisons")
+
+
 class Turn:
+    has_loaded = False
+
     def __init__(self, catalog: Catalog, engines: Engines, session: Session, cleanup: ExitStack) -> None:
         self.catalog = catalog
         self.engines = engines
@@ -70,6 +76,7 @@ class Turn:
 
     def note_origin(self) -> None:
         """Records whose calendar the warehouse keeps, and that it holds more than a demo if it does."""
+        self.has_loaded = True
         facts = {"timezone": self.settings.timezone} | ({} if self.settings.demo else {"own_source": "true"})
         for name, value in facts.items():
             if self.ledger.fact(name) is None:
@@ -111,6 +118,8 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
         lock_until_close(session, "turn", on_wait)
         with _opened(catalog, engines, session) as turn:
             yield turn
+            if turn.has_loaded:
+                session.vacuum(_REWRITTEN)
 
 
 @contextmanager

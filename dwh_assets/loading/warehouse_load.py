@@ -316,6 +316,8 @@ class WarehouseLoad(Load[W]):
                 check.keep(subject, request.batch_id)
             if self._quarantining():
                 session.execute(SQL.keep_rejects(table, literal(request.batch_id)))
+        if stale:
+            session.vacuum([table.relation])
 
         chosen = self.chosen(request)
         withheld = verdict.held if not chosen else {**verdict.waiting, **verdict.held}

@@ -78,6 +78,7 @@ def test_checks_derive_from_the_declaration(tmp_path):
         "no_orphans": "block",
         "no_stand_in_keys": "block",
         "keys_have_arrived": "warn",
+        "even_distribution": "warn",
         "values_cast": "block",
         "same_keys": "block",
         "matches_select": "block",
