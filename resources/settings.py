@@ -15,6 +15,7 @@ from resources.errors import UsageError
 from resources.postgres import Server
 
 _ENGINE_DSNS = {"greenplum_dsn", "clickhouse_dsn", "dagster_dsn"}
+_ALERTS = re.compile(r"alerts(_\w+)?(?<!_dsn)")
 
 
 class DemoNote(BaseModel):
@@ -43,6 +44,8 @@ class Settings(BaseModel):
     timezone: str = "UTC"
     workers: int = Field(default=3, ge=1, le=32)
     source_dsns: dict[str, SecretStr] = {}
+    # Apprise URLs, by the name of their variable: DWH_ALERTS and each DWH_ALERTS_<OWNER>.
+    alert_urls: dict[str, SecretStr] = {}
 
     @field_validator("timezone")
     @classmethod
@@ -75,6 +78,7 @@ class Settings(BaseModel):
             "home": home,
             "landing_dir": project / Path(given.get("landing_dir", home / "landing")).expanduser(),
             "source_dsns": {n[:-4]: v for n, v in given.items() if n.endswith("_dsn") and n not in _ENGINE_DSNS},
+            "alert_urls": {f"DWH_{n.upper()}": v for n, v in given.items() if _ALERTS.fullmatch(n) and v.strip()},
         }
         try:
             return cls.model_validate(given | found)
@@ -87,6 +91,10 @@ class Settings(BaseModel):
     @property
     def embedded(self) -> EmbeddedPostgres:
         return EmbeddedPostgres(self.home)
+
+    @property
+    def report_file(self) -> Path:
+        return self.home / "report.html"
 
     @property
     def demo(self) -> DemoNote | None:

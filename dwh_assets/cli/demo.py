@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from resources.errors import UsageError
+
 app = typer.Typer()
 
 
@@ -14,11 +16,31 @@ def demo(
     advance: Annotated[
         int | None, typer.Option(min=1, max=365, help="Only move the source on by this many days.")
     ] = None,
+    inject: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FAULT",
+            help="Only spoil the demo: blank-name (structural), negative-price (business rule), "
+            "volume-spike or edited-mart (between layers), late-route (late dimension).",
+        ),
+    ] = None,
+    mend: Annotated[bool, typer.Option("--mend", help="Only undo the injected faults.")] = False,
 ) -> None:
     """Generate an airline's bookings, and load them through Dagster."""
-    from dwh_assets.demo import scenario
+    if sum([advance is not None, inject is not None, mend]) > 1:
+        raise UsageError("Give only one of --advance, --inject and --mend at a time.")
+
+    from dwh_assets.demo import faults, scenario
     from dwh_assets.project import Project
 
+    if inject is not None:
+        print(faults.inject(Project.open(), inject))
+        print("Then look at dwh report, and mend it with dwh demo --mend.")
+        return
+    if mend:
+        mended = ", ".join(faults.mend(Project.open()))
+        print(f"Mended: {mended}. Load it with dwh sync." if mended else "The demo has no injected fault.")
+        return
     if advance:
         print(f"The source now runs to {scenario.advance(Project.open(), advance)}. Load it with dwh sync.")
         return

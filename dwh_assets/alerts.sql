@@ -1,0 +1,25 @@
+{# Errors first, then the latest days. A day that waits is no fault. #}
+{% macro faults() %}
+SELECT table_name, NULL::date AS day, message FROM meta.errors
+UNION ALL
+SELECT table_name, day, message FROM dq.results WHERE status = 'failed'
+UNION ALL
+SELECT table_name, day, reason FROM meta.days AS d
+WHERE state = 'held' AND NOT EXISTS (
+    SELECT 1 FROM dq.results AS r
+    WHERE r.table_name = d.table_name AND r.day = d.day AND r.mode = 'load' AND r.status = 'failed'
+)
+ORDER BY day DESC NULLS FIRST, message
+{% endmacro %}
+
+{# A failed day that now waits for another table has not recovered yet. #}
+{% macro told() %}
+SELECT a.table_name, a.setting, a.place, count(d.day) > 0 AS waits
+FROM meta.alerts AS a
+LEFT JOIN meta.days AS d ON d.table_name = a.table_name AND d.day = ANY(a.days) AND d.state = 'waiting'
+GROUP BY a.table_name, a.setting, a.place
+{% endmacro %}
+
+{% macro forget() %}
+DELETE FROM meta.alerts WHERE setting = %s AND place = %s AND table_name = ANY(%s)
+{% endmacro %}
