@@ -4,14 +4,15 @@ Each pass compares what fails now with what each channel has been told, so what 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 
 from dwh_assets.loading.ledger import bookkeeping
 from dwh_assets.loading.results import abridged
 from dwh_assets.loading.turn import Turn
-from dwh_assets.report.errors import WHOLE_RUN, record_errors
+from dwh_assets.report.errors import record_errors
 from resources.errors import DwhError
 from resources.notifier import EVERYONE, Channel, channels_of, setting_of
 from resources.postgres import Session
@@ -33,9 +34,9 @@ class Alert:
     tables: Mapping[str, tuple[list[str], list[date]]]
 
     def send(self, env: str) -> None:
-        names = [name or "the run" for name in self.tables]
+        names = list(self.tables)
         subject = ", ".join(names) if len(names) <= _TABLES_IN_A_TITLE else f"{len(names)} tables"
-        body = "\n\n".join("\n".join(lines) for lines, _ in self.tables.values())
+        body = "\n\n".join(dict.fromkeys("\n".join(lines) for lines, _ in self.tables.values()))
         title = f"[dwh {env}] {'Failed' if self.is_failure else 'Recovered'}: {subject}"
         self.channel.send(title, body, is_failure=self.is_failure)
 
@@ -51,15 +52,26 @@ class Alert:
 def send_alerts(turn: Turn, errors: Mapping[str, str | None], audits: Collection[str] = ()) -> list[str]:
     """`errors` has each table whose load or audit ended, with its error if it had one. Returns warnings."""
     try:
-        # A table that ended shows that runs start again.
-        record_errors(turn, {WHOLE_RUN: None, **errors} if errors else {}, audits)
+        record_errors(turn, errors, audits)
         return [*_settings_of_nobody(turn), *_deliver(turn)] if turn.settings.alert_urls else []
     except DwhError as error:
         return [f"Errors and alerts could not be recorded: {error}"]
 
 
+@contextmanager
+def alerting(turn: Turn, tables: Collection[str], warn: Callable[[str], object]) -> Iterator[None]:
+    """An error that keeps the tables from starting, such as a source that is down, is that of the first of them."""
+    try:
+        yield
+    except DwhError as error:
+        first = [name for name in tables if not set(turn.catalog[name].inputs).intersection(tables)]
+        for warning in send_alerts(turn, dict.fromkeys(first, str(error))):
+            warn(warning)
+        raise
+
+
 def _settings_of_nobody(turn: Turn) -> Iterator[str]:
-    owners = {turn.catalog.project.owner, *map(turn.catalog.owner, turn.catalog)}
+    owners = set(map(turn.catalog.owner, turn.catalog))
     known = sorted({EVERYONE, *(setting_of(owner) for owner in owners if owner)})
     for setting in sorted(turn.settings.alert_urls.keys() - known):
         yield f"{setting} gets no alerts, because no table has that owner. The settings in use are {', '.join(known)}."
@@ -86,14 +98,14 @@ def _due(turn: Turn) -> list[Alert]:
     for name, day, message in turn.ledger.read(SQL.faults()):
         faults[name].append((day, message))
     told = {(name, setting, place): waits for name, setting, place, waits in turn.ledger.read(SQL.told())}
-    owners = {WHOLE_RUN: catalog.project.owner} | {table.name: catalog.owner(table) for table in catalog}
     due: dict[tuple[Channel, bool], dict[str, tuple[list[str], list[date]]]] = defaultdict(dict)
-    for name, owner in owners.items():
-        for channel in channels_of(turn.settings, owner):
+    for table in catalog:
+        name = table.name
+        for channel in channels_of(turn.settings, catalog.owner(table)):
             key = (name, channel.setting, channel.place)
             if name in faults and key not in told:
                 messages = abridged(list(dict.fromkeys(message for _, message in faults[name])), _MESSAGES_PER_TABLE)
                 due[channel, True][name] = messages, sorted({day for day, _ in faults[name] if day})
             elif name not in faults and key in told and not told[key]:
-                due[channel, False][name] = [f"{name} has no held day, failed check or error." if name else "Runs start again."], []
+                due[channel, False][name] = [f"{name} has no held day, failed check or error."], []
     return [Alert(channel, is_failure, tables) for (channel, is_failure), tables in due.items()]

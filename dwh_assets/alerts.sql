@@ -12,11 +12,15 @@ WHERE state = 'held' AND NOT EXISTS (
 ORDER BY day DESC NULLS FIRST, message
 {% endmacro %}
 
-{# A failed day that now waits for another table has not recovered yet. #}
+{# A failed day that now waits for another table, or for a sync, has not recovered yet. #}
 {% macro told() %}
 SELECT a.table_name, a.setting, a.place, count(d.day) > 0 AS waits
 FROM meta.alerts AS a
-LEFT JOIN meta.days AS d ON d.table_name = a.table_name AND d.day = ANY(a.days) AND d.state = 'waiting'
+LEFT JOIN (
+    SELECT table_name, day FROM meta.days WHERE state = 'waiting'
+    UNION ALL
+    SELECT table_name, day FROM dq.results WHERE status = 'due' AND mode = 'audit'
+) AS d ON d.table_name = a.table_name AND d.day = ANY(a.days)
 GROUP BY a.table_name, a.setting, a.place
 {% endmacro %}
 

@@ -8,8 +8,6 @@ from dwh_assets.loading.ledger import bookkeeping
 from dwh_assets.loading.results import MASK
 from dwh_assets.loading.turn import Turn
 
-# In the place of a table's name, for an error that kept a run from starting.
-WHOLE_RUN = ""
 _LONGEST_MESSAGE = 1000
 # From the first quote to the last, because a value may hold quotes itself.
 _QUOTED = re.compile(r"""(?<!\w)(["'])(.*)\1""", re.DOTALL)
@@ -21,7 +19,9 @@ def record_errors(turn: Turn, errors: Mapping[str, str | None], audits: Collecti
         (name, "audit" if name in audits else "load"): None if error is None else _shown(turn.catalog, name, error)
         for name, error in errors.items()
     }
-    standing = {(name, mode): text for name, mode, text in turn.ledger.read("SELECT table_name, mode, message FROM meta.errors")}
+    standing = {
+        (name, mode): text for name, mode, text in turn.ledger.read("SELECT table_name, mode, message FROM meta.errors")
+    }
     if changed := {key: text for key, text in ended.items() if standing.get(key) != text}:
         with turn.warehouse.session() as session, bookkeeping(session):
             session.execute("DELETE FROM meta.errors WHERE (table_name, mode) IN %s", [tuple(changed)])
@@ -30,7 +30,7 @@ def record_errors(turn: Turn, errors: Mapping[str, str | None], audits: Collecti
 
 def _shown(catalog: Catalog, name: str, error: str) -> str:
     """An engine quotes the value that it stumbled over, and does not say from which column it came."""
-    if name in catalog.by_name and catalog.personal(catalog[name]):
+    if catalog.personal(catalog[name]):
         tables = [catalog[other] for other in catalog.upstream([name])]
         names = {known for table in tables for known in (table.name, *table.stored)}
         error = _QUOTED.sub(lambda quoted: quoted[0] if quoted[2] in names else MASK, error)

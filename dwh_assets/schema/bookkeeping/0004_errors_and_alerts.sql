@@ -1,7 +1,7 @@
 -- Purpose: the errors that stand, and who has been told that a table fails.
 -- Undo: DROP TABLE meta.errors, meta.alerts; DROP INDEX dq.results_other_than_a_pass;
 
--- The error of a table's latest load or audit. An empty table_name stands for a run that could not start.
+-- The error of a table's latest load or audit.
 CREATE TABLE meta.errors (
     table_name text NOT NULL,
     mode text NOT NULL,

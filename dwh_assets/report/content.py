@@ -1,0 +1,67 @@
+"""All that the report shows, read from one snapshot. It takes no lock, so no load waits for it."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from dwh_assets.loading.turn import look
+from dwh_assets.project import Project
+from dwh_assets.report.comparisons import Comparison, read_comparisons
+from dwh_assets.report.days import Grid, read_grid
+from dwh_assets.report.problems import Problem, read_problems
+from resources.sql import Statements
+
+SQL = Statements(__file__)
+LATEST_ENTRIES = 100
+# The rows of the statement of that name in content.sql, which the page lists as they are.
+Listing = list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Content:
+    env: str
+    read_at: datetime
+    last_load: datetime | None
+    never_loaded: list[str]
+    problems: list[Problem]
+    grid: Grid
+    comparisons: list[Comparison]
+    errors: Listing
+    open_days: Listing
+    checks: Listing
+    rejects: Listing
+    acceptances: Listing
+    history: Listing
+
+    @property
+    def failing_tables(self) -> set[str]:
+        held = (name for name, state, *_ in self.open_days if state == "held")
+        broken = (name for names, *_ in self.errors for name in names)
+        return {*held, *broken, *(p.table for p in self.problems if p.is_fault)}
+
+    def days(self, state: str) -> int:
+        return sum(len(days) for _, its_state, days, _ in self.open_days if its_state == state)
+
+
+def read_content(project: Project) -> Content:
+    settings, catalog = project.settings, project.catalog
+    names, read_at = list(catalog.by_name), datetime.now(ZoneInfo(settings.timezone))
+    with look(catalog, project.engines) as turn, turn.warehouse.session() as session:
+        session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL work_mem = '64MB'")
+        loaded = dict(session.rows("SELECT table_name, loaded_at FROM meta.tables WHERE version IS NOT NULL"))
+        listings = {
+            listing: session.rows(getattr(SQL, listing)(), {"tables": names, "most": LATEST_ENTRIES})
+            for listing in ("errors", "open_days", "checks", "rejects", "acceptances", "history")
+        }
+        last_day = settings.today() + timedelta(catalog.project.days_ahead)
+        return Content(
+            env=settings.env,
+            read_at=read_at,
+            last_load=max(loaded.values(), default=None),
+            never_loaded=sorted(set(names) - loaded.keys()),
+            problems=read_problems(session, catalog),
+            grid=read_grid(session, catalog, settings.first_day(), last_day),
+            comparisons=read_comparisons(session, catalog),
+            **listings,
+        )
