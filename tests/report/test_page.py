@@ -138,14 +138,14 @@ def test_errors_rejects_acceptances_and_past_findings_are_listed(shop, look_at_r
 
 
 def test_stray_dates_do_not_stretch_the_map_or_go_missing(shop):
-    shop.source("INSERT INTO orders VALUES (8, '1900-01-01', '', '', 1, ''), (9, '9000-01-01', 'east', '', 1, '')")
+    shop.source("INSERT INTO orders VALUES (8, NULL, '', '', 1, ''), (9, '9000-01-01', 'east', '', 1, '')")
     shop.sync()
     content = read_content(Project.open())
     staged = content.grid.tables[0]
     assert content.grid.first_day == "2025-03-03"
     assert content.grid.days <= (date.today() - date(2025, 3, 3)).days + 92
     assert (content.grid.states[staged.states[-1]], staged.rows[-1]) == ("held", 1)
-    assert "stg.orders, 1900-01-01" in render(content)
+    assert "stg.orders, rows without a day" in render(content)
 
 
 def test_the_page_stays_small_when_every_part_differs(shop):
