@@ -59,13 +59,15 @@ def send_alerts(turn: Turn, errors: Mapping[str, str | None], audits: Collection
 
 
 @contextmanager
-def alerting(turn: Turn, tables: Collection[str], warn: Callable[[str], object]) -> Iterator[None]:
-    """An error that keeps the tables from starting, such as a source that is down, is that of the first of them."""
+def alerting(
+    turn: Turn, tables: Collection[str], warn: Callable[[str], object], audits: Collection[str] = ()
+) -> Iterator[None]:
+    """An error that keeps the tables from starting, such as a source that is down, counts for those furthest upstream."""
     try:
         yield
     except DwhError as error:
         first = [name for name in tables if not set(turn.catalog[name].inputs).intersection(tables)]
-        for warning in send_alerts(turn, dict.fromkeys(first, str(error))):
+        for warning in send_alerts(turn, dict.fromkeys(first, str(error)), audits):
             warn(warning)
         raise
 
