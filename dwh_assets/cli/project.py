@@ -1,3 +1,107 @@
+"""Commands for writing and tending a project."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from dwh_assets.cli.load import Select
+from resources.errors import UsageError
+
 app = typer.Typer()
+
+
+def _repeatable(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{text} Repeatable.")
+
+
+def _pairs(option: str, given: list[str] | None, table_is_optional: bool = False) -> list[tuple[str, str]]:
+    pairs = []
+    for text in given or []:
+        table, _, value = text.rpartition("=")
+        if not value or not (table or table_is_optional):
+            raise UsageError(f"{option} {text} needs a table and a value, as in {option} TABLE=VALUE.")
+        pairs.append((table or "*", value))
+    return pairs
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    example: Annotated[bool, typer.Option("--example", help="Start from a copy of the airline's tables.")] = False,
+) -> None:
+    """Make a small working project."""
+    from dwh_assets.authoring.init import create_project
+
+    create_project(folder, example)
+    commands = ["dwh demo"] if example else ["dwh test", "dwh migrate", "dwh sync"]
+    print(f"Made a project in {folder}. Next:", f"cd {shlex.quote(str(folder))}", *commands, sep="\n  ")
+    print("To load a database of your own, put its DSN in .env.dev and run dwh scaffold.")
+
+
+@app.command()
+def scaffold(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Such as shop, for the database at DWH_SHOP_DSN.")],
+    table: Annotated[list[str] | None, _repeatable("--table", "PATTERN", "Only these, such as 'sales.*'.")] = None,
+    exclude: Annotated[list[str] | None, _repeatable("--exclude", "PATTERN", "Not these tables.")] = None,
+    day: Annotated[list[str] | None, _repeatable("--day", "[TABLE=]COLUMN", "What gives a row its day.")] = None,
+    key: Annotated[list[str] | None, _repeatable("--key", "TABLE=COLUMNS", "The key of a table without one.")] = None,
+    history: Annotated[list[str] | None, _repeatable("--history", "PATTERN", "Keep every version of a row.")] = None,
+    name: Annotated[list[str] | None, _repeatable("--name", "TABLE=NAME", "Its name in the warehouse.")] = None,
+) -> None:
+    """Write stg and ods table files from a PostgreSQL source's catalog. Never overwrites."""
+    from dwh_assets.authoring.scaffold import Scaffold, Wishes
+    from dwh_assets.project import Project
+
+    pairs = _pairs("--day", day, table_is_optional=True), _pairs("--key", key), _pairs("--name", name)
+    job = Scaffold(Project.open(), Wishes(source, table or (), exclude or (), history or (), *pairs))
+    job.write()
+    for verb, paths in (("Kept", job.kept), ("Wrote", job.written)):
+        for path in paths:
+            print(verb, os.path.relpath(path), flush=True)
+    for notice in job.notices:
+        print(notice, file=sys.stderr)
+    if job.written:
+        print(f"Next: dwh migrate --draft {source}, dwh migrate, dwh sync.")
+    elif not job.kept:
+        raise UsageError("No table file was written.")
+
+
+@app.command("test")
+def run_tests(select: Select = None) -> None:
+    """Run the tables' SELECTs on the given rows in tests/tables/, and compare with the expected ones."""
+    from dwh_assets.authoring.table_tests import FOLDER, read_tests, run_test
+    from dwh_assets.catalog import selection
+    from dwh_assets.project import Project
+
+    project = Project.open()
+    tables = selection.select(project.catalog, select or [])
+    tests = [one for one in read_tests(project.settings.project, project.catalog) if one.table.name in tables]
+    if not tests:
+        raise UsageError(f"There is no test{' of those tables' * bool(select)}. Write {FOLDER}/LAYER/TABLE.yaml.")
+    failed = 0
+    for one in tests:
+        problems = run_test(project, one)
+        print(f"{'FAIL' if problems else 'ok  '}  {one}", *problems, sep="\n        ", flush=True)
+        failed += bool(problems)
+    print(f"{len(tests) - failed} of {len(tests)} tests pass.")
+    raise typer.Exit(int(failed > 0))
+
+
+@app.command()
+def run_script(file: Annotated[Path, typer.Argument(metavar="sql/manual/FILE")]) -> None:
+    """Run a one-off script, once in this environment and in one transaction."""
+    from dwh_assets.project import Project
+    from dwh_assets.upkeep import scripts
+
+    project = Project.open()
+    script = scripts.read_script(file, project.catalog.folder)
+    touched = scripts.run_script(project, script)
+    print(
+        f"Ran {script.name} in {project.settings.env}. It wrote to {', '.join(touched) or 'no table of the project'}."
+    )
+    if due := sorted({reader for name in touched for reader in project.catalog.readers[name]}):
+        print(f"Now due: {', '.join(due)}. Run dwh sync.")

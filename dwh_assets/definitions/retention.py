@@ -1,8 +1,47 @@
+"""The nightly job that removes old samples, consumed change records and old ticks."""
+
+import time
+from dataclasses import asdict
+
 import dagster as dg
+from pydantic import Field
 
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.loading.turn import take_turn
+from dwh_assets.upkeep.retention import prune
+from resources.dagster_resources import engine_resources, injected_engines
+from resources.errors import DwhError
 from resources.settings import Settings
+
+_SECONDS_A_DAY = 86_400
+
+
+class Retention(dg.Config):
+    sample_days: int = Field(default=30, ge=1, description="How long a past finding keeps its sample rows.")
+    tick_days: int = Field(default=90, ge=1, description="How long the ticks of sensors and schedules are kept.")
 
 
 def retention_definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
-    return dg.Definitions()
+    @dg.op(required_resource_keys=set(engine_resources(catalog.sources)))
+    def prune_records(context: dg.OpExecutionContext, config: Retention) -> None:
+        before = time.time() - config.tick_days * _SECONDS_A_DAY
+        for state in context.instance.all_instigator_state():
+            context.instance.purge_ticks(state.instigator_origin_id, state.selector_id, before)
+        try:
+            with take_turn(catalog, injected_engines(context.resources, catalog.sources)) as turn:
+                context.add_output_metadata(asdict(prune(turn, config.sample_days)))
+        except DwhError as error:
+            raise dg.Failure(str(error)) from None
+
+    @dg.job(description="Removes old samples, consumed change records and old ticks.")
+    def retention() -> None:
+        prune_records()
+
+    nightly = dg.ScheduleDefinition(
+        name="nightly_retention",
+        job_name=retention.name,
+        cron_schedule="30 4 * * *",
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    return dg.Definitions(jobs=[retention], schedules=[nightly])

@@ -1,29 +1,120 @@
-"""The next migration, drafted from the difference between the table files and the schema."""
+"""The statements that take the warehouse's schema to the table files."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.schema.drift import Difference
-from resources.sql import quote
+from dwh_assets.schema.shapes import keeps_every_value
+from resources.sql import literal, quote, relation
+
+DESTROYS = "DESTROYS DATA"
+# Rows that are already there need a value in the loader's own columns.
+_FIRST_VALUES = {"deleted_ind": "false", "valid_from": "load_dttm", "ended_by_delete": "false"}
+
+
+@dataclass(frozen=True)
+class Step:
+    sql: str
+    undo: str = ""
+    destroys: str = ""
+    note: str = ""
+
+    def __str__(self) -> str:
+        comments = [f"{DESTROYS}: {self.destroys}."] * bool(self.destroys) + [self.note] * bool(self.note)
+        return "".join(f"{commented(comment)}\n" for comment in comments) + self.sql
+
+
+def commented(text: str) -> str:
+    return "\n".join(f"-- {line}" for line in text.splitlines())
 
 
 def statements(differences: Sequence[Difference]) -> Iterator[str]:
+    return map(str, steps(differences))
+
+
+def steps(differences: Sequence[Difference], altered_by_hand: Collection[str] = ()) -> Iterator[Step]:
     for layer in dict.fromkeys(d.table.layer for d in differences if d.column is None):
-        yield f"CREATE SCHEMA IF NOT EXISTS {quote(layer)};"
-    for difference in differences:
-        if difference.column is None:
-            yield _create(difference.table)
+        yield Step(f"CREATE SCHEMA IF NOT EXISTS {quote(layer)};")
+    for table, group in groupby(differences, lambda difference: difference.table):
+        columns = {difference.column: difference for difference in group if difference.column is not None}
+        for step in _alter(table, columns) if columns else [_create(table)]:
+            is_repair = table.name in altered_by_hand and step.undo and not step.destroys
+            yield _where_missing(step) if is_repair else step
 
 
-def _create(table: WarehouseTable) -> str:
-    columns = ",\n".join(f"    {_definition(table, name)}" for name in table.stored)
-    storage = f"storage({json.dumps(table.storage)}, {json.dumps(table.distribution)})"
-    return f"CREATE TABLE {table.relation} (\n{columns}\n) {{{{ {storage} }}}};"
+def drop_table(name: str) -> Step:
+    return Step(
+        f"DROP TABLE IF EXISTS {relation(name)};",
+        f"Restore {name} from a backup.",
+        f"the table {name}, which has no table file",
+    )
 
 
-def _definition(table: WarehouseTable, name: str) -> str:
+def column_definition(table: WarehouseTable, name: str) -> str:
+    return f"{quote(name)} {_type(table, name)}"
+
+
+def _type(table: WarehouseTable, name: str) -> str:
     joined = {*table.key, *(c for one in table.references for c in one.columns), *(i[0] for i in table.header.indexes)}
     type_name = table.stored[name].type
     # Keys compare byte by byte, which is several times faster and does not change with the system's locales.
-    return f"{quote(name)} {type_name}" + (' COLLATE "C"' if type_name == "text" and name in joined else "")
+    return type_name + (' COLLATE "C"' if type_name == "text" and name in joined else "")
+
+
+def _create(table: WarehouseTable) -> Step:
+    columns = ",\n".join(f"    {column_definition(table, name)}" for name in table.stored)
+    storage = f"storage({json.dumps(table.storage)}, {json.dumps(table.distribution, ensure_ascii=False)})"
+    return Step(f"CREATE TABLE {table.relation} (\n{columns}\n) {{{{ {storage} }}}};", f"DROP TABLE {table.relation};")
+
+
+def _alter(table: WarehouseTable, columns: dict[str, Difference]) -> Iterator[Step]:
+    alter = f"ALTER TABLE {table.relation}"
+    added = [name for name, difference in columns.items() if difference.actual is None]
+    dropped = [name for name, difference in columns.items() if difference.declared is None]
+    for name in added:
+        yield Step(f"{alter} ADD COLUMN {column_definition(table, name)};", f"{alter} DROP COLUMN {quote(name)};")
+    yield from _carry_over(table, added, dropped)
+    for name, difference in columns.items():
+        column, old, new = quote(name), difference.actual, difference.declared
+        if old and new:
+            yield Step(
+                f"{alter} ALTER COLUMN {column} TYPE {_type(table, name)} USING {column}::{table.stored[name].type};",
+                f"{alter} ALTER COLUMN {column} TYPE {old} USING {column}::{old};",
+                "" if keeps_every_value(old, new) else f"what {new} cannot hold of {table.name}.{name}, now {old}",
+            )
+    for name in dropped:
+        old = columns[name].actual
+        alike = [other for other in added if columns[other].declared == old and other not in table.added]
+        rename = "If it was renamed, replace this and the ADD COLUMN by: {} RENAME COLUMN {} TO {};"
+        yield Step(
+            f"{alter} DROP COLUMN IF EXISTS {quote(name)};",
+            f"{alter} ADD COLUMN {quote(name)} {old}; then restore its values from a backup.",
+            f"the column {table.name}.{name}",
+            rename.format(alter, quote(name), quote(alike[0])) if alike else "",
+        )
+
+
+def _carry_over(table: WarehouseTable, added: Collection[str], dropped: Collection[str]) -> Iterator[Step]:
+    """The rows of a table whose `on_delete` has changed."""
+    if values := [
+        f"{name} = {value}" for name, value in _FIRST_VALUES.items() if name in added and name in table.added
+    ]:
+        yield Step(f"UPDATE {table.relation} SET {', '.join(values)};")
+    if "ended_by_delete" in dropped:
+        yield Step(f"DELETE FROM {table.relation} WHERE valid_to IS NOT NULL;", destroys=f"the history of {table.name}")
+    elif "deleted_ind" in dropped and table.on_delete == "keep_history":
+        yield Step(f"UPDATE {table.relation} SET valid_to = now(), ended_by_delete = true WHERE deleted_ind;")
+    elif "deleted_ind" in dropped:
+        yield Step(f"DELETE FROM {table.relation} WHERE deleted_ind;", destroys=f"the deleted rows of {table.name}")
+
+
+def _where_missing(step: Step) -> Step:
+    """Greenplum 6 has no ADD COLUMN IF NOT EXISTS."""
+    if step.sql.startswith("CREATE TABLE"):
+        sql = step.sql.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1)
+    else:
+        sql = "DO " + literal(f"BEGIN {step.sql} EXCEPTION WHEN duplicate_column THEN NULL; END") + ";"
+    return replace(step, sql=sql, undo="", note="Repairs a change made by hand, which other environments lack.")

@@ -4,15 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.schema.shapes import shapes
 from resources.errors import UsageError
 from resources.postgres import Session, StatementError
-
-_COLUMNS = """
-SELECT n.nspname || '.' || c.relname, a.attname, format_type(a.atttypid, a.atttypmod)
-FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid JOIN pg_namespace AS n ON n.oid = c.relnamespace
-WHERE a.attnum > 0 AND NOT a.attisdropped AND c.relkind IN ('r', 'p') AND {}
-ORDER BY a.attnum
-"""
+from resources.sql import literal, quote
 
 
 @dataclass(frozen=True)
@@ -37,10 +32,8 @@ class Difference:
 
 def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[Difference]:
     spelled = _spellings(session, tables)
-    actual: dict[str, dict[str, str]] = {}
-    layers = sorted({table.layer for table in tables})
-    for name, column, type_name in session.rows(_COLUMNS.format("n.nspname = ANY(%s::text[])"), [layers]):
-        actual.setdefault(name, {})[column] = type_name
+    layers = literal("{" + ",".join(sorted({quote(table.layer) for table in tables})) + "}")
+    actual = {shape.name: shape.types for shape in shapes(session, f"n.nspname = ANY({layers}::text[])").values()}
     for table in tables:
         if table.name not in actual:
             yield Difference(table)
@@ -64,6 +57,6 @@ def _spellings(session: Session, tables: Sequence[WarehouseTable]) -> dict[str, 
     with session.savepoint():
         columns = "".join(f", NULL::{type_name} AS c{n}" for n, type_name in enumerate(users))
         session.scratch("spellings", f"SELECT 0 AS first{columns}")
-        found = session.rows(_COLUMNS.format("c.oid = 'pg_temp.spellings'::regclass"))
+        [found] = shapes(session, "c.oid = 'pg_temp.spellings'::regclass").values()
         session.undo()
-    return {type_name: spelling for type_name, (_, _, spelling) in zip(users, found[1:], strict=True)}
+    return {type_name: found.types[f"c{n}"] for n, type_name in enumerate(users)}

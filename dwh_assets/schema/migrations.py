@@ -3,18 +3,22 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
+from dwh_assets.schema.shapes import Shape, losses, shapes
 from resources.errors import DwhError, UsageError
 from resources.postgres import Session, StatementError
-from resources.sql import TEMPLATES
+from resources.sql import TEMPLATES, Statements, literal, relation
 from resources.warehouse import lock_until_close
 
+SQL = Statements(__file__)
 BOOKKEEPING = Path(__file__).with_name("bookkeeping")
 _STORAGE_CALL = re.compile(r"\{\{\s*storage\(.*?\)\s*\}\}")
+_NOT_SUPPORTED = "0A000"
 
 
 @dataclass(frozen=True)
@@ -80,26 +84,87 @@ def pending_in_warehouse(session: Session, sql_folder: Path) -> list[Migration]:
     ]
 
 
-def migrate_warehouse(session: Session, sql_folder: Path) -> Iterator[Migration]:
+def migrate_warehouse(session: Session, sql_folder: Path, allow_data_loss: bool = False) -> Iterator[Migration]:
     """Applies each in a transaction of its own, when no load is running."""
     lock_until_close(session, "turn")
-    if not session.exists("meta.migrations"):
-        session.execute(
-            "CREATE SCHEMA IF NOT EXISTS meta; CREATE TABLE meta.migrations"
-            " (series text, number integer, name text, checksum text, applied_at timestamptz DEFAULT now())"
-            f" {session.dialect.storage('heap', ['series'])}"
-        )
+    _open_record(session)
     for migration in pending_in_warehouse(session, sql_folder):
-        try:
-            session.execute(render(migration, session))
-        except (StatementError, jinja2.TemplateError) as error:
-            raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
+        before = shapes(session)
+        if allow_data_loss:
+            _execute(session, migration)
+        else:
+            _execute_without_loss(session, migration, before)
+        _mark_reshaped(session, before)
         session.execute(
             "INSERT INTO meta.migrations (series, number, name, checksum) VALUES (%s, %s, %s, %s)",
             [migration.series, migration.number, migration.path.name, migration.checksum],
         )
         session.commit()
         yield migration
+
+
+@contextmanager
+def rehearsal(session: Session, sql_folder: Path) -> Iterator[None]:
+    """Inside it, this session alone sees the schema as the pending migrations would leave it."""
+    lock_until_close(session, "turn")
+    with session.savepoint():
+        _open_record(session)
+        for migration in pending_in_warehouse(session, sql_folder):
+            before = shapes(session)
+            _execute(session, migration)
+            _mark_reshaped(session, before)
+        yield
+        session.undo()
+
+
+def execute_whole(session: Session, text: str) -> None:
+    """Runs a file's statements from a block, where the server lets none of them end the transaction."""
+    try:
+        session.execute("DO " + literal(f"BEGIN EXECUTE {literal(text)}; END"))
+    except StatementError as error:
+        if error.code == _NOT_SUPPORTED and "transaction" in error.cause:
+            raise DwhError("it runs in one transaction, so take out its BEGIN, COMMIT and ROLLBACK") from None
+        raise
+
+
+def _open_record(session: Session) -> None:
+    if not session.exists("meta.migrations"):
+        session.execute(
+            "CREATE SCHEMA IF NOT EXISTS meta; CREATE TABLE meta.migrations"
+            " (series text, number integer, name text, checksum text, applied_at timestamptz DEFAULT now())"
+            f" {session.dialect.storage('heap', ['series'])}"
+        )
+
+
+def _execute(session: Session, migration: Migration) -> None:
+    try:
+        execute_whole(session, render(migration, session))
+    except (DwhError, jinja2.TemplateError) as error:
+        raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
+
+
+def _execute_without_loss(session: Session, migration: Migration, before: Mapping[int, Shape]) -> None:
+    """Judges by what the migration does, so one written by hand is held to the same rule as a draft."""
+    with session.savepoint():
+        _execute(session, migration)
+        if not (lost := list(losses(before, shapes(session)))):
+            return
+        session.undo()
+    if of_rows := [what for table, what in lost if session.rows(f"SELECT 1 FROM {relation(table)} LIMIT 1")]:
+        raise UsageError(
+            f"Migration {migration} would destroy data, and is not applied: it {'; it '.join(of_rows)}. "
+            "If that is meant, run dwh migrate --allow-data-loss."
+        )
+    _execute(session, migration)
+
+
+def _mark_reshaped(session: Session, before: Mapping[int, Shape]) -> None:
+    """The next sync rebuilds such a table, even if its file is the one that it was loaded from."""
+    after = shapes(session)
+    remaining = {shape.name for shape in after.values()}
+    for name in (shape.name for oid, shape in before.items() if after.get(oid) != shape):
+        if session.exists("meta.tables"):
+            session.execute(SQL.reshaped(name) if name in remaining else SQL.dropped(name))
 
 
 def render(migration: Migration, session: Session) -> str:

@@ -1,0 +1,40 @@
+"""A new project's first files."""
+
+import shutil
+from datetime import date
+from pathlib import Path
+
+from dwh_assets.catalog.project import example_folder
+from resources.errors import UsageError
+from resources.settings import Settings
+
+STARTER = Path(__file__).with_name("starter")
+
+
+def own_sql(settings: Settings) -> Path:
+    """For commands that write there: outside a project, the catalog is the installed example's."""
+    if not (folder := settings.project / "sql").is_dir():
+        raise UsageError(f"{settings.project} is not a project: it has no sql/. Make one with dwh init.")
+    return folder
+
+
+def create_project(folder: Path, example: bool) -> None:
+    """The folder may exist, as a fresh repository does. Nothing in it is overwritten."""
+    names = ("sql", "tests/tables", "workspace.yaml", ".env.dev", ".env.example")
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise UsageError(f"{folder} already has {taken[0]}. Give a new folder.")
+    if folder.is_file():
+        raise UsageError(f"{folder} is a file. Give a new folder.")
+    shutil.copytree(example_folder() if example else STARTER / "sql", folder / "sql")
+    (folder / "sql/manual").mkdir(exist_ok=True)
+    if not example:
+        shutil.copytree(STARTER / "tests/tables", folder / "tests/tables")
+    shutil.copyfile(STARTER / "workspace.yaml", folder / "workspace.yaml")
+    with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
+        ignored.write("\n" * bool(ignored.tell()) + (STARTER / "gitignore").read_text(encoding="utf-8"))
+    # The example takes its first day from the demo.
+    start = "" if example else str(date.today().replace(month=1, day=1))
+    settings = (STARTER / "settings").read_text(encoding="utf-8").format(start=start)
+    (folder / ".env.dev").touch(mode=0o600)
+    for name in (".env.dev", ".env.example"):
+        (folder / name).write_text(settings, encoding="utf-8")

@@ -1,0 +1,4 @@
+load_from:
+  - python_module:
+      module_name: dwh_assets.definitions.location
+      location_name: warehouse

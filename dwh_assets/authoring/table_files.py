@@ -1,0 +1,116 @@
+"""The text of the stg and ods files for one source table."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from dwh_assets.authoring.source_catalog import Description, Relation
+from dwh_assets.catalog.header import Reference
+from dwh_assets.catalog.table import SOURCE_DAY, SOURCE_HASH
+from resources.sql import quote
+
+_LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}
+_HISTORY_COLUMNS = {"valid_from", "valid_to", "ended_by_delete"}
+
+
+@dataclass
+class Plan:
+    """Columns go by their names in the source, except in `references`."""
+
+    source: str
+    relation: Relation
+    description: Description
+    name: str
+    key: tuple[str, ...]
+    day: str | None
+    keeps_history: bool
+    references: list[Reference] = field(default_factory=list)
+    dated_through: str | None = None
+
+    @property
+    def stg(self) -> str:
+        return f"stg.{self.name}"
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.day or self.dated_through)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each column's name in the warehouse: its own, unless the loader needs that."""
+        columns = self.description.columns
+        reserved = _LOADERS_COLUMNS | (_HISTORY_COLUMNS if self.keeps_history else set())
+        names = {name: name for name in columns}
+        for name in reserved & columns.keys():
+            while names[name] in columns:
+                names[name] = f"source_{names[name]}"
+        return names
+
+
+def stg_file(plan: Plan) -> str:
+    single = {one.columns[0]: one for one in plan.references if len(one.columns) == 1 and not one.to}
+    columns = _columns(plan)
+    for name in {name for one in plan.references for name in one.columns}:
+        columns[name].setdefault("required", False)
+    for name, reference in single.items():
+        columns[name]["references"] = reference.table
+    header = {
+        "description": _one_line(plan.relation.comment) or f"{plan.relation} as the source has it.",
+        "source": plan.source,
+        "key": [plan.names[name] for name in plan.key],
+        "partition": plan.day and plan.names[plan.day],
+        "dated_through": plan.dated_through,
+        "leaves_out": list(plan.description.unreadable),
+        "references": [
+            one.model_dump(mode="json", exclude_defaults=True) for one in plan.references if one not in single.values()
+        ],
+        "columns": columns,
+    }
+    outputs = [
+        quote(name) + "::text" * column.needs_cast + f" AS {quote(own)}" * (column.needs_cast or own != name)
+        for name, column in plan.description.columns.items()
+        for own in [plan.names[name]]
+    ]
+    return _file(header, outputs, plan.relation.sql)
+
+
+def ods_file(plan: Plan) -> str:
+    key, columns = [plan.names[name] for name in plan.key], _columns(plan)
+    if plan.is_dated:
+        columns[SOURCE_DAY] = {"type": "date", "doc": "The row's day"}
+    kept = "Every version of a row is kept." if plan.keeps_history else "A row that left it stays, marked as deleted."
+    header = {
+        "description": _one_line(plan.relation.comment) or f"The source's {plan.relation}, typed. {kept}",
+        "key": key,
+        "partition": plan.is_dated and SOURCE_DAY,
+        "on_delete": "keep_history" if plan.keeps_history else "mark",
+        "follows": {plan.stg: list(key)},
+        "same_keys_as": plan.stg,
+        "columns": columns,
+    }
+    return _file(header, list(map(quote, columns)), f"stg.{quote(plan.name)}")
+
+
+def _columns(plan: Plan) -> dict[str, dict[str, Any]]:
+    """NOT NULL becomes `required: not_null`, because the source allows blank text there."""
+    columns = {}
+    for name, column in plan.description.columns.items():
+        required = (column.not_null or name in plan.key) and "not_null"
+        declared = {"type": column.type, "required": required, "doc": _one_line(column.comment)}
+        columns[plan.names[name]] = {key: value for key, value in declared.items() if value}
+    return columns
+
+
+def _one_line(comment: str | None) -> str:
+    return " ".join((comment or "").split())
+
+
+def _file(header: Mapping[str, Any], outputs: list[str], table: str) -> str:
+    declared = {key: value for key, value in header.items() if value}
+    text = yaml.safe_dump(declared, sort_keys=False, default_flow_style=None, allow_unicode=True, width=math.inf)
+    select = ",\n".join(f"    {output}" for output in outputs)
+    return f"/*\n{text}*/\nSELECT\n{select}\nFROM {table}\n"

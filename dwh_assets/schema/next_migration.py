@@ -1,0 +1,62 @@
+"""Writes the next migration of each engine whose schema differs from the table files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dwh_assets.authoring.init import own_sql
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.project import Project
+from dwh_assets.schema.draft import Step, commented, drop_table, steps
+from dwh_assets.schema.drift import differences
+from dwh_assets.schema.migrations import read_series, rehearsal
+from dwh_assets.schema.shapes import shapes
+from resources.errors import UsageError
+from resources.postgres import Session
+
+_LONGEST_NAME = 100
+
+
+def write_drafts(project: Project, name: str) -> list[Path]:
+    """No database is changed."""
+    words = re.findall(r"[^\W_]+", name.removesuffix(".sql").lower())
+    if not words or len(name) > _LONGEST_NAME:
+        raise UsageError(f"--draft needs a name of at most {_LONGEST_NAME} characters, as in --draft add_city.")
+    folder = own_sql(project.settings) / "migrations"
+    drafts = {"greenplum": _warehouse_steps(project)}
+    return [_write(folder / engine, words, found) for engine, found in drafts.items() if found]
+
+
+def _warehouse_steps(project: Project) -> list[Step]:
+    catalog = project.catalog
+    tables = catalog.of_kind(WarehouseTable)
+    with project.engines.warehouse.session() as session, rehearsal(session, catalog.folder):
+        loaded_from = dict(session.rows("SELECT table_name, version FROM meta.tables"))
+        # Such a table was loaded from its present file, so it is the database that has changed since.
+        altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}
+        return [
+            *steps(list(differences(session, tables)), altered_by_hand),
+            *map(drop_table, _without_a_file(session, catalog)),
+        ]
+
+
+def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
+    """Tables that a migration names and that carry the loader's stamps. Any other belongs to someone else."""
+    migrations = read_series(catalog.folder / "migrations/greenplum")
+    named = set(re.findall(r"\w+\.\w+", " ".join(m.text for m in migrations).replace('"', "").lower()))
+    named -= {table.name for table in catalog.of_kind(WarehouseTable)}
+    for shape in shapes(session).values():
+        if shape.name in named and {"batch_id", "load_dttm"} <= shape.types.keys():
+            yield shape.name
+
+
+def _write(folder: Path, words: Sequence[str], found: Sequence[Step]) -> Path:
+    number = max((migration.number for migration in read_series(folder)), default=0) + 1
+    undo = [step.undo for step in reversed(found) if step.undo] or ["nothing."]
+    header = commented(f"Purpose: {' '.join(words)}.\nUndo: " + "\n      ".join(undo))
+    path = folder / f"{number:04}_{'_'.join(words)}.sql"
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write("\n\n".join([header, *map(str, found)]) + "\n")
+    return path

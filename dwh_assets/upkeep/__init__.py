@@ -1,0 +1,1 @@
+"""Work on a warehouse between its loads: one-off scripts and retention."""

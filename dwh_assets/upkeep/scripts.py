@@ -1,0 +1,125 @@
+"""One-off scripts from sql/manual/: each runs once in a warehouse, in one transaction with its record."""
+
+import getpass
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import StringConstraints, ValidationError
+
+from dwh_assets.catalog.header import Strict
+from dwh_assets.catalog.reader import explain, read_yaml
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.changes import Change, record_publish
+from dwh_assets.loading.ledger import Day, bookkeeping, write_days, write_table
+from dwh_assets.loading.turn import Turn, take_turn
+from dwh_assets.project import Project
+from dwh_assets.schema.migrations import execute_whole
+from dwh_assets.schema.shapes import shapes
+from resources.errors import DwhError, UsageError
+from resources.postgres import Session
+from resources.sql import day_of
+
+_FILE = re.compile(r"\s*/\*(?P<header>.*?)\*/(?P<statements>.*)", re.DOTALL)
+# A write takes one of these locks, also through a view, a trigger or a function.
+_WRITTEN = """
+SELECT relation FROM pg_locks
+WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
+"""
+Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class ScriptHeader(Strict):
+    author: Filled
+    date: date
+    ticket: Filled
+    purpose: Filled
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    header: ScriptHeader
+    statements: str
+    checksum: str
+
+
+def read_script(path: Path, sql_folder: Path) -> Script:
+    folder = (sql_folder / "manual").resolve()
+    if not path.resolve().is_relative_to(folder):
+        raise UsageError(f"{path} is not in the project's sql/manual/. Move it there, to keep it with the code.")
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        parts = _FILE.match(text)
+        if not parts or not isinstance(declared := read_yaml(parts["header"]), dict):
+            raise ValueError("a script starts with a YAML header between /* and */: author, date, ticket and purpose")
+        if not parts["statements"].strip():
+            raise ValueError("there is no statement after the header")
+        header = ScriptHeader.model_validate(declared)
+    except ValidationError as error:
+        raise UsageError(f"{path}: {explain(error, list(ScriptHeader.model_fields))}.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}.") from None
+    checksum = hashlib.sha256(text.encode()).hexdigest()
+    return Script(path.resolve().relative_to(folder).as_posix(), header, parts["statements"], checksum)
+
+
+def run_script(project: Project, script: Script) -> list[str]:
+    """Returns the tables that it wrote to."""
+    with take_turn(project.catalog, project.engines) as turn, turn.warehouse.session() as session:
+        _refuse_a_second_run(session, script)
+        tables = {table.name: table for table in project.catalog.of_kind(WarehouseTable)}
+        before = {oid: shape for oid, shape in shapes(session).items() if shape.name in tables}
+        try:
+            execute_whole(session, script.statements)
+        except DwhError as error:
+            raise DwhError(f"{script.name} failed, and changed nothing: {error}.") from None
+        after = shapes(session)
+        if reshaped := [shape.name for oid, shape in before.items() if after.get(oid) != shape]:
+            raise UsageError(
+                f"{script.name} alters the table {reshaped[0]}, and is undone. Write a migration for that."
+            )
+        touched = sorted({before[oid].name for (oid,) in session.rows(_WRITTEN) if oid in before})
+        counts = {name: _rows_by_day(session, tables[name]) for name in touched}
+        with bookkeeping(session):
+            for name in touched:
+                _publish(session, turn, name, counts[name])
+            header = script.header
+            session.execute(
+                "INSERT INTO meta.scripts VALUES (%s, %s, %s, %s, %s, %s, %s::text[], %s)",
+                [script.name, script.checksum, *header.model_dump().values(), touched, getpass.getuser()],
+            )
+    return touched
+
+
+def _refuse_a_second_run(session: Session, script: Script) -> None:
+    """Neither a new name nor an edit makes it another script."""
+    found = session.rows(
+        "SELECT name, run_by, run_at FROM meta.scripts WHERE name = %s OR checksum = %s", [script.name, script.checksum]
+    )
+    for name, run_by, run_at in found:
+        raise UsageError(
+            f"{script.name} has already run in this warehouse{f' as {name}' * (name != script.name)}, "
+            f"on {run_at:%Y-%m-%d at %H:%M} by {run_by}. To do more, write a new script."
+        )
+
+
+def _rows_by_day(session: Session, table: WarehouseTable) -> dict[date, int]:
+    return dict(session.rows(f"SELECT {day_of(table.day, 't')}, count(*) FROM {table.live_rows} AS t GROUP BY 1"))
+
+
+def _publish(session: Session, turn: Turn, name: str, counts: dict[date, int]) -> None:
+    """Which rows changed is unknown, so the dependants recompute themselves whole."""
+    record, known = turn.ledger.table(name), turn.ledger.days(name)
+    if record.version is None:
+        return
+    days = {day: replace(known.get(day, Day()), rows=counts.get(day, 0)) for day in {*known, *counts}}
+    change = Change(days=dict.fromkeys(days, 0), bulk=True)
+    record_publish(session, name, record.seq + 1, change, turn.load_of(name).read_upto())
+    write_days(session, name, days)
+    write_table(session, name, replace(record, seq=record.seq + 1))
