@@ -25,7 +25,7 @@ def retention_definitions(catalog: Catalog, settings: Settings) -> dg.Definition
     @dg.op(required_resource_keys=set(engine_resources(catalog.sources)))
     def prune_records(context: dg.OpExecutionContext, config: Retention) -> None:
         before = time.time() - config.tick_days * _SECONDS_A_DAY
-        for state in context.instance.all_instigator_state():
+        for state in context.instance.all_instigator_state() if context.instance.schedule_storage else ():
             context.instance.purge_ticks(state.instigator_origin_id, state.selector_id, before)
         try:
             with take_turn(catalog, injected_engines(context.resources, catalog.sources)) as turn:

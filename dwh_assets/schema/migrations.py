@@ -162,9 +162,11 @@ def _mark_reshaped(session: Session, before: Mapping[int, Shape]) -> None:
     """The next sync rebuilds such a table, even if its file is the one that it was loaded from."""
     after = shapes(session)
     remaining = {shape.name for shape in after.values()}
-    for name in (shape.name for oid, shape in before.items() if after.get(oid) != shape):
-        if session.exists("meta.tables"):
-            session.execute(SQL.reshaped(name) if name in remaining else SQL.dropped(name))
+    changed = {shape.name for oid, shape in (*before.items(), *after.items()) if before.get(oid) != after.get(oid)}
+    if session.exists("meta.tables"):
+        for (name,) in session.rows("SELECT table_name FROM meta.tables WHERE version IS NOT NULL"):
+            if name in changed:
+                session.execute(SQL.reshaped(name) if name in remaining else SQL.dropped(name))
 
 
 def render(migration: Migration, session: Session) -> str:

@@ -1,5 +1,5 @@
 {% macro reshaped(name) %}
-UPDATE meta.tables SET version = 'migrated' WHERE table_name = {{ name | literal }} AND version IS NOT NULL
+UPDATE meta.tables SET version = 'migrated' WHERE table_name = {{ name | literal }}
 {% endmacro %}
 
 {# Its count of publishes and its sequence stay, so that a later table of the same name repeats neither. #}

@@ -52,9 +52,9 @@ def test_lead_times_tags_and_audiences_follow_the_source(airline):
         UPDATE bookings.tickets SET passenger_id = (SELECT min(passenger_id) FROM bookings.tickets)
         WHERE ticket_no IN (SELECT ticket_no FROM bookings.tickets ORDER BY md5(ticket_no) LIMIT 9);
         UPDATE bookings.flights
-        SET scheduled_departure = scheduled_departure + interval '1 day',
-            scheduled_arrival = scheduled_arrival + interval '1 day'
-        WHERE flight_id = (SELECT max(flight_id) FROM bookings.segments);
+        SET scheduled_departure = scheduled_departure + interval '25 hours',
+            scheduled_arrival = scheduled_arrival + interval '25 hours'
+        WHERE flight_id = (SELECT max(flight_id) FROM bookings.segments WHERE flight_id % 7 = 0);
     """)
     assert not any(outcome.failures for outcome in airline.sync(*MARTS).values())
     assert_marts_are_right(airline)

@@ -47,7 +47,7 @@ def test_old_samples_and_ticks_go_and_the_findings_stay(shop):
     for age in (29, 31):
         shop.rows(FINDING, age, age)
     origin = RemoteInstigatorOrigin(RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "all"), "watch")
-    state = InstigatorState(origin, InstigatorType.SCHEDULE, InstigatorStatus.DECLARED_IN_CODE, None)
+    state = InstigatorState(origin, InstigatorType.SENSOR, InstigatorStatus.DECLARED_IN_CODE, None)
     ids = state.instigator_origin_id, state.selector_id
     with dg.DagsterInstance.from_config(str(dagster_home.prepare(Project.open().settings))) as instance:
         instance.add_instigator_state(state)
