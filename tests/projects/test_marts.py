@@ -6,7 +6,8 @@ from dwh_assets.demo import source
 
 MARTS = ["+dm.booking_lead_time", "+dm.audiences"]
 SEGMENTS = """
-SELECT t.passenger_id, b.book_ref, b.book_date::date, f.scheduled_departure, r.departure_airport, s.fare_conditions, s.price
+SELECT t.passenger_id, b.book_ref, b.book_date::date,
+    f.scheduled_departure, r.departure_airport, s.fare_conditions, s.price
 FROM bookings.segments AS s
 JOIN bookings.tickets AS t USING (ticket_no)
 JOIN bookings.bookings AS b USING (book_ref)

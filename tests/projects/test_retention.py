@@ -54,7 +54,7 @@ def test_old_samples_and_ticks_go_and_the_findings_stay(shop):
         old, recent = (round(time.time() - age * 86_400) for age in (91, 89))
         for moment in (old, recent):
             tick = TickData(
-                ids[0], "watch", state.instigator_type, TickStatus.SUCCESS, float(moment), selector_id=ids[1]
+                ids[0], "watch", state.instigator_type, TickStatus.SKIPPED, float(moment), selector_id=ids[1]
             )
             instance.create_tick(tick)
         retain(instance)
