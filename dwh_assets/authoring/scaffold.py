@@ -133,7 +133,7 @@ class Scaffold:
             plan = Plan(wishes.source, relation, description, name, key, day, _any(relation, wishes.history))
             self._plans[relation.oid] = plan
             self.notices += [
-                f"{relation}: the column {old} is called {new}, because the loader adds a {old} of its own."
+                f"{relation}: the column {old} is called {new}, because the loader uses that name itself."
                 for old, new in plan.names.items()
                 if old != new
             ]

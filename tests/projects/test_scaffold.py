@@ -12,7 +12,7 @@ CREATE TABLE "Sales Dept"."Order" (
     "Id" uuid PRIMARY KEY, "select" text, "user" char(3), "no" boolean, "a ""b"": 5% {x}" varchar(5), "Цена" cents,
     tags text[], grid integer[], mood mood, moods mood[], doc json, docb jsonb, blob bytea, blobs bytea[], bits bit(4),
     pair pair, ratio float8, exact numeric, span interval, during tstzrange, at timestamp, cash money, host inet,
-    batch_id integer, "created At" date
+    batch_id integer, "created At" date, _seq integer, _id text
 );
 COMMENT ON TABLE "Sales Dept"."Order" IS E'It''s #1: odd\\n*/\\n{type: numeric(1,2)}';
 COMMENT ON COLUMN "Sales Dept"."Order"."select" IS 'type: numeric(10,2), "quoted"';
@@ -62,7 +62,8 @@ def test_odd_names_and_types_arrive_intact(site, scaffold, draft):
     for change in ("SELECT 1", """UPDATE "Sales Dept"."Order" SET "select" = CASE WHEN "select" IS NULL THEN '' END"""):
         site.source(change)
         site.sync()
-        loaded = site.rows(f"SELECT {texts.replace('batch_id', 'source_batch_id')} FROM ods.order ORDER BY 1")
+        renamed = texts.replace("batch_id", "source_batch_id").replace("_seq", "source__seq")
+        loaded = site.rows(f"SELECT {renamed} FROM ods.order ORDER BY 1")
         assert loaded == site.source(f'SELECT {texts} FROM "Sales Dept"."Order" ORDER BY 1')
     assert site.value("SELECT count(*) FROM ods.order_lines") == 3
     types = "SELECT pg_typeof(tags)::text, pg_typeof(docb)::text, pg_typeof(blob)::text FROM ods.order"
