@@ -105,8 +105,10 @@ def row_hash(columns: Sequence[tuple[str, str]]) -> str:
     seed = "0"
     for value, type_name in columns:
         seed = f"{seed} # ({value} IS NULL)::integer"
-        if type_name in ("integer", "smallint"):
-            seed = f"hashint4extended(coalesce({value}, 0), {seed})"
+        if type_name in ("integer", "smallint", "boolean"):
+            seed = f"hashint4extended(coalesce({value}::integer, 0), {seed})"
+        elif type_name == "timestamptz":
+            seed = f"timestamp_hash_extended(coalesce({value} AT TIME ZONE interval '0', 'epoch'), {seed})"
         else:
             seed = f"hashtextextended(coalesce({value}::text, '') COLLATE \"C\", {seed})"
     return seed

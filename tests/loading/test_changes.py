@@ -4,7 +4,7 @@ import pytest
 
 from dwh_assets.demo import source
 from resources.errors import DwhError, UsageError
-from resources.source import Snapshot
+from resources.source import Snapshot, row_hash
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS
@@ -310,3 +310,21 @@ def test_rows_of_the_far_future_or_of_no_time_are_loaded(site):
         (22, None),
         (23, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("type_name", "values"),
+    [
+        ("numeric(10,2)", "NULL, 0, 1, -1, 10000, 0.01, 100, 'NaN'"),
+        ("numeric", "NULL, 0, 1, 1.0, -1"),
+        ("timestamptz", "NULL, 'epoch', 'infinity', '2025-01-01', '2025-01-01 00:00:00.000001'"),
+        ("boolean", "NULL, true, false"),
+        ("integer", "NULL, 0, 1, -1"),
+        ("bigint", "NULL, 0, 1, 4294967296, 4294967297"),
+        ("text", "NULL, '', ' ', 'a', 'A'"),
+    ],
+)
+def test_different_rows_have_different_hashes(site, type_name, values):
+    column = f"unnest(ARRAY[{values}]::{type_name}[])"
+    hashes = site.source(f"SELECT {row_hash([('a', type_name), ('b', type_name)])} FROM {column} AS a, {column} AS b")
+    assert len(set(hashes)) == len(values.split(", ")) ** 2
