@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint lock bench
 
 demo: .venv/installed
 	$(BIN)/dwh demo
@@ -31,3 +31,11 @@ INSTALL = $(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) -e '.[dev]'
 	@touch $@ .venv/installed
+
+# The peer gets an environment of its own.
+.venv/peer/bin/dbt: benchmarks/peer_dbt/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/peer
+	$(BIN)/uv pip install -q --python .venv/peer/bin/python --compile-bytecode -r $<
+
+bench: .venv/installed .venv/peer/bin/dbt
+	$(BIN)/python -m benchmarks.against_dbt --dbt .venv/peer/bin/dbt $(BENCH_ARGS)

@@ -19,7 +19,7 @@ def main() -> None:
             os.fdopen(sys.stdout.fileno(), "wb", buffering=1 << 18) as out,
         ):
             cursor.execute(request["setup"])
-            cursor.copy_expert(f"COPY ({request['select']}) TO STDOUT", out)
+            cursor.copy_expert(f"COPY ({request['select']}) TO STDOUT (FORMAT binary)", out)
     except psycopg2.Error as error:
         sys.exit(error.diag.message_primary or str(error).splitlines()[0])
 

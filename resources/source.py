@@ -13,6 +13,7 @@ from resources.postgres import Server, Session, StatementError
 from resources.settings import Settings
 from resources.sql import literal
 
+_BAD_COPY_FORMAT = "22P04"
 _READ_ONLY = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 # A writer that queues for a table which the snapshot has locked would hold up its other sessions for ever.
 _READING = {"work_mem": "128MB", "random_page_cost": "1.1", "lock_timeout": "15s"}
@@ -74,8 +75,8 @@ class Snapshot:
             session.execute(self._enter)
             yield session
 
-    def copy(self, select: str, into: Session, table: str, columns: Sequence[str]) -> int:
-        """Pipes a query's rows into a table, through a buffer of fixed size."""
+    def copy(self, select: str, into: Session, table: str, columns: Sequence[str], freeze: bool = False) -> int:
+        """Pipes a query's rows into a table that has exactly their types, through a buffer of fixed size."""
         settings = "".join(f"; SET {name} = {literal(value)}" for name, value in self.source.conventions.items())
         request = {"options": self.source.options, "setup": self._enter + settings, "select": select}
         command = [sys.executable, "-P", str(Path(__file__).with_name("copy_out.py"))]
@@ -87,12 +88,19 @@ class Snapshot:
             reader.stdin.write(json.dumps(request).encode())
             reader.stdin.close()
             try:
-                rows = into.copy_in(table, columns, reader.stdout)
+                rows = into.copy_in(table, columns, reader.stdout, f"(FORMAT binary{', FREEZE' * freeze})")
+            except StatementError as error:
+                # To the receiver, an extract that broke off is only a file that ends too soon.
+                if error.code != _BAD_COPY_FORMAT:
+                    reader.kill()
+                    raise
+                rows = -1
+                reader.stdout.close()
             except BaseException:
                 reader.kill()
                 raise
             cause = reader.stderr.read().decode().strip()
-        if reader.returncode:
+        if reader.returncode or rows < 0:
             raise DwhError(f"{self.source.name}: the extract broke off: {cause or 'its process was killed'}")
         return rows
 

@@ -44,7 +44,7 @@ class Extract(WarehouseLoad[SourceTable]):
 
     def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
         if in_place:
-            self._copy(self.table, scope, writer.session, self.table.relation, writer.stamps)
+            self._copy(self.table, scope, writer.session, self.table.relation, writer.stamps, writer.is_unlogged)
         else:
             self._copy_to_scratch(self.table, scope, writer.session, STAGE)
         return False
@@ -105,7 +105,7 @@ class Extract(WarehouseLoad[SourceTable]):
         """Its query runs on the source, where the rows are."""
         tables = (self.catalog[name] for name in (self.table.name, *self.table.reads))
         extracts = {
-            table.name: f"({SourceSql(table, self.catalog).extract('true', as_text=True)})"
+            table.name: f"({SourceSql(table, self.catalog).extract('true')})"
             for table in tables
             if isinstance(table, SourceTable)
         }
@@ -118,10 +118,18 @@ class Extract(WarehouseLoad[SourceTable]):
             self._copy(table, scope, session, name, {})
             session.analyze(name)
 
-    def _copy(self, table: SourceTable, scope: Scope, session: Session, into: str, stamps: dict[str, str]) -> None:
+    def _copy(
+        self,
+        table: SourceTable,
+        scope: Scope,
+        session: Session,
+        into: str,
+        stamps: dict[str, str],
+        freeze: bool = False,
+    ) -> None:
         snapshot, sql = self.turn.survey.snapshot(table.header.source), SourceSql(table, self.catalog)
         window = "true"
         if not scope.everything:
             with snapshot.session() as source:
                 window = sql.on_days(scope.days, source)
-        snapshot.copy(sql.extract(window, stamps=stamps), session, into, [*table.staged, *stamps])
+        snapshot.copy(sql.extract(window, stamps=stamps), session, into, [*table.staged, *stamps], freeze)

@@ -73,13 +73,11 @@ class SourceSql:
     def fingerprints(self, where: str) -> str:
         return f"SELECT {self._day}, count(*), sum({self._hash}) FROM {self._dated_rows} WHERE {where} GROUP BY 1"
 
-    def extract(self, where: str, as_text: bool = False, stamps: Mapping[str, str] | None = None) -> str:
-        """The staged columns, in their order. COPY prints each value as its text, so a cast would be wasted."""
-        values = {
-            name: f"s0.{quote(name)}" + ("::text" if as_text or column.type in ("text", "boolean") else "")
-            for name, column in self.table.header.columns.items()
-        }
-        values |= {"src_created_at_ts": self._moment, SOURCE_DAY: self._day, SOURCE_HASH: self._hash, **(stamps or {})}
+    def extract(self, where: str, stamps: Mapping[str, str] | None = None) -> str:
+        """The staged columns, in their order and of their types."""
+        values = {name: f"s0.{quote(name)}::text" for name in self.table.header.columns}
+        moment = f"{self._moment}::timestamptz"
+        values |= {"src_created_at_ts": moment, SOURCE_DAY: self._day, SOURCE_HASH: self._hash, **(stamps or {})}
         outputs = ", ".join(f"{value} AS {quote(name)}" for name, value in values.items())
         return f"SELECT {outputs} FROM {self._dated_rows} WHERE {where}"
 

@@ -202,6 +202,8 @@ class WarehouseLoad(Load[W]):
         untouched = writer.is_untouched()
         while True:
             with writer.session.savepoint():
+                if untouched:
+                    writer.skip_log()
                 has_bad_values = self.stage(writer, scope, untouched)
                 if untouched and not has_bad_values:
                     candidate = writer.filled_in_place()

@@ -1,6 +1,7 @@
 """Every write to a warehouse table. Readers see none of it before the transaction commits."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
@@ -34,6 +35,8 @@ class Candidate:
 
 
 class Writer:
+    is_unlogged = False
+
     def __init__(self, session: Session, table: WarehouseTable, batch_id: str) -> None:
         self.session = session
         self.table = table
@@ -62,6 +65,16 @@ class Writer:
 
     def is_untouched(self) -> bool:
         return not self._existing_indexes() and not self.session.rows(f"SELECT 1 FROM {self.table.relation} LIMIT 1")
+
+    def skip_log(self) -> None:
+        """Before an empty table is filled. With wal_level minimal, as embedded, a truncated one is written only once.
+
+        That keeps its readers waiting until the commit, so it is not done if there are any now.
+        """
+        if self.session.value("SELECT current_setting('wal_level') = 'minimal'"):
+            with suppress(StatementError), self.session.savepoint():
+                self.session.execute(f"LOCK {self.table.relation} NOWAIT; TRUNCATE {self.table.relation}")
+                self.is_unlogged = True
 
     def insert_in_place(self, select: str) -> None:
         self.session.execute(SQL.insert(self.table, f"({select})", self.generated))

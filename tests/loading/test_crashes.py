@@ -9,6 +9,8 @@ import psycopg2
 import pytest
 
 from resources.embedded_postgres import EmbeddedPostgres
+from resources.errors import DwhError
+from resources.source import Snapshot
 from tests import shop
 from tests.site import Site, run_sql
 
@@ -110,3 +112,17 @@ def test_a_database_that_stops_mid_load_is_named_and_nothing_is_lost(site, monke
         shop.assert_right(site)
     finally:
         server.stop()
+
+
+@pytest.mark.parametrize("failing_from", [1, 15_000])
+def test_an_extract_that_breaks_off_publishes_nothing(site, monkeypatch, failing_from):
+    shop.create(site).source(
+        "INSERT INTO orders SELECT n, %s, 'c', '1' FROM generate_series(21, 20000) AS n", shop.DAY[0]
+    )
+    copy = Snapshot.copy
+    monkeypatch.setattr(
+        Snapshot, "copy", lambda self, select, *rest: copy(self, f"{select} AND 0 / (id - {failing_from}) = 0", *rest)
+    )
+    with pytest.raises(DwhError, match=r"stg\.orders: source shop .* the extract broke off: division by zero"):
+        site.run("stg.orders")
+    assert site.value("SELECT count(*) FROM stg.orders") == 0
