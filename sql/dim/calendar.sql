@@ -1,5 +1,5 @@
 /*
-description: One row per date, for every year in which something was booked or is to fly.
+description: One row per date, for every year that has a booking, a flight, a payment or a holiday.
 key: [date]
 surrogate_key: calendar_sk
 distributed_by: replicated
@@ -16,6 +16,10 @@ WITH days AS (
     SELECT DISTINCT src_date FROM ods.bookings
     UNION
     SELECT DISTINCT src_date FROM ods.flights
+    UNION
+    SELECT DISTINCT src_date FROM ods.payments
+    UNION
+    SELECT date FROM ods.holidays
 ),
 years AS (
     SELECT DISTINCT date_trunc('year', src_date::timestamp) AS first_day FROM days
@@ -30,5 +34,5 @@ SELECT
     extract(month FROM date) AS month,
     extract(day FROM date) AS day,
     extract(isodow FROM date) AS day_of_week,
-    false AS is_holiday
+    date IN (SELECT h.date FROM ods.holidays AS h) AS is_holiday
 FROM dates
