@@ -3,23 +3,7 @@
 import os
 from pathlib import Path
 
-import yaml
-
 from resources.settings import Settings
-
-_STORAGE = {"module": "resources.dagster_internals"}
-INSTANCE = {
-    "run_storage": {**_STORAGE, "class": "RunStorage"},
-    "event_log_storage": {**_STORAGE, "class": "EventLogStorage"},
-    "schedule_storage": {**_STORAGE, "class": "ScheduleStorage"},
-    "telemetry": {"enabled": False},
-    "nux": {"enabled": False},
-    # Steps log through Dagster, so there is no standard output worth two more processes a run.
-    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
-    "run_queue": {"dequeue_interval_seconds": 1},
-    "freshness": {"enabled": True},
-    "retention": {"sensor": {"purge_after_days": {"skipped": 7, "failure": 30, "success": 90}}},
-}
 
 
 def prepare(settings: Settings) -> Path:
@@ -29,7 +13,7 @@ def prepare(settings: Settings) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     if not (folder / "dagster.yaml").exists():
         draft = folder / f"dagster.yaml.{os.getpid()}"
-        draft.write_text(yaml.safe_dump(INSTANCE, sort_keys=False))
+        draft.write_text(Path(__file__).with_name("dagster.yaml").read_text())
         draft.replace(folder / "dagster.yaml")
     return folder
 

@@ -1,10 +1,17 @@
 """`dwh dev`."""
 
 import fcntl
+import json
 import os
+import signal
 import socket
 import sys
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
+from dwh_assets.definitions.files import signature
 from dwh_assets.loading.turn import look
 from dwh_assets.project import Project
 from resources import dagster_home
@@ -19,13 +26,9 @@ def run_dev(project: Project, port: int) -> None:
     settings.first_day()
     with look(project.catalog, project.engines), settings.dagster_storage().session():
         environment = os.environ | dagster_home.environment(settings)
-    # Two daemons on one storage would each run the sensors. The lock lasts as long as the process.
-    lock = os.open(settings.home / "dev.lock", os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise UsageError(f"dwh dev is already running for {settings.home}. Use that one, or stop it first.") from None
-    os.set_inheritable(lock, True)
+    # Two daemons on one storage would each run the sensors.
+    if (lock := take_lock(settings.home)) is None:
+        raise UsageError(f"dwh dev is already running for {settings.home}. Use that one, or stop it first.")
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:
@@ -34,7 +37,50 @@ def run_dev(project: Project, port: int) -> None:
         ) from None
     workspace = settings.project / "workspace.yaml"
     code = ["-w", str(workspace)] if workspace.is_file() else ["-m", "dwh_assets.definitions.location"]
-    print(f"The UI will be at http://{LOOPBACK}:{port}. Ctrl-C stops it.", flush=True)
     options = ["--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--code-server-log-level", "warning"]
-    command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *code, *options]
-    os.execve(sys.executable, command, environment)
+    print("Starting Dagster. Ctrl-C stops it.", flush=True)
+    # A shell starts a background job with SIGINT ignored, and Dagster stops its runs and itself by that signal.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    dagster = os.getpid()
+    if not os.fork():
+        os.close(lock)
+        _accompany(dagster, port, project.catalog.folder)
+        os._exit(0)
+    os.set_inheritable(lock, True)
+    # Dagster would read a .env in the current folder, and so other settings than the other commands do.
+    os.chdir(environment["DAGSTER_HOME"])
+    os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *code, *options], environment)
+
+
+def take_lock(home: Path) -> int | None:
+    """It lasts as long as the process."""
+    lock = os.open(home / "dev.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
+
+
+def _accompany(dagster: int, port: int, tables: Path) -> None:
+    """Says when the UI is up, has it reload edited table files, and lets none of Dagster outlive `dagster dev`."""
+    loaded, is_up = signature(tables), False
+    while os.getppid() == dagster:
+        if not is_up:
+            if is_up := _ask(port, "{ version }"):
+                print(f"The UI is at http://{LOOPBACK}:{port}", flush=True)
+        elif (current := signature(tables)) != loaded and _ask(port, "mutation { reloadWorkspace { __typename } }"):
+            loaded = current
+            print("Reloaded the table files.", flush=True)
+        time.sleep(0.5)
+    # A group that was not made for this command has other programs in it.
+    if is_up and os.getpgrp() == dagster and _ask(port, "{ version }"):
+        os.killpg(dagster, signal.SIGTERM)
+
+
+def _ask(port: int, query: str) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(LOOPBACK, port, timeout=300)) as ui:
+        ui.request("POST", "/graphql", json.dumps({"query": query}), {"Content-Type": "application/json"})
+        return ui.getresponse().status == 200
+    return False

@@ -19,6 +19,13 @@ def dev(port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port 
 @app.command()
 def stop() -> None:
     """Stop the embedded servers. Their data stays."""
+    from dwh_assets.cli.dev import take_lock
     from resources.settings import Settings
 
-    print("The embedded PostgreSQL has stopped." if Settings.load().embedded.stop() else "Nothing was running.")
+    settings = Settings.load()
+    if not settings.embedded.stop():
+        print("Nothing was running.")
+    elif take_lock(settings.home) is None:
+        print("The embedded PostgreSQL has stopped, but dwh dev is running and will start it again.")
+    else:
+        print("The embedded PostgreSQL has stopped.")

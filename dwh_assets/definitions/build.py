@@ -24,20 +24,21 @@ warnings.filterwarnings("ignore", category=dg.BetaWarning)
 warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 
 
-def definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
+def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg.Definitions:
     partitions, tables = daily_partitions(catalog, settings), catalog.by_name
     jobs = [_job(SYNC, tables), _job(CHECK, tables)]
     if marts := [table.name for table in catalog if table.layer == "dm"]:
         jobs.append(_job("dm_transform", marts))
     nightly = dg.ScheduleDefinition(
         name="nightly_check",
+        description="Checks all that is published, and compares it with the live sources.",
         job_name=CHECK,
         cron_schedule="0 3 * * *",
         execution_timezone=settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     loads = dg.Definitions(
-        assets=[asset_of(table, catalog, partitions, for_ui=True) for table in catalog],
+        assets=[asset_of(table, catalog, partitions, for_ui) for table in catalog],
         jobs=jobs,
         sensors=sensors_of(catalog, SYNC),
         schedules=[nightly],

@@ -1,25 +1,39 @@
 """Sensors: one run for all that is due."""
 
-import json
 import time
 from collections.abc import Collection
+from functools import lru_cache
+from pathlib import Path
 
 import dagster as dg
+from pydantic import BaseModel, ValidationError
 
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.project import load_catalog
 from dwh_assets.catalog.table import SourceTable, Table
+from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
 from dwh_assets.loading.turn import look
 from resources.dagster_resources import engine_resources, injected_engines
 from resources.engines import Engines
-from resources.errors import DwhError
+from resources.errors import DwhError, UsageError
 from resources.warehouse import is_locked
 
 TICK_SECONDS = 15
 # The sources' statistics can lag or be reset, so this often they are compared in full whatever those say.
 VERIFY_SECONDS = 3600
 LONGEST_BACK_OFF_SECONDS = 900
+# A source that cannot be loaded as it stands, and that nobody writes to, is read again this often.
+REFUSED_SECONDS = 120
+
+
+class Cursor(BaseModel):
+    """The last full comparison that asked for no run. It only saves work: without it, the sensor compares again."""
+
+    activity: list[str] | None = None
+    verified_at: float = 0
+    error: str | None = None
 
 
 def sensors_of(catalog: Catalog, job_name: str) -> list[dg.SensorDefinition]:
@@ -58,13 +72,25 @@ def _sensor(
     def watch(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         engines = injected_engines(context.resources, catalog.sources)
         try:
-            if reason := _busy(context, engines) or _backing_off(context, name):
+            if reason := _outdated(catalog) or _busy(context, engines) or _backing_off(context, name):
                 return dg.SkipReason(reason)
             return _request(context, catalog, engines, tables)
         except DwhError as error:
             return dg.SkipReason(str(error))
 
     return watch
+
+
+def _outdated(catalog: Catalog) -> str | None:
+    """A run would load the new files, and to this sensor their tables would then look due for ever."""
+    if _versions_on_disk(catalog.folder, signature(catalog.folder)) == {t.name: t.version for t in catalog}:
+        return None
+    return "The table files have changed. Waiting for the definitions to be reloaded."
+
+
+@lru_cache(maxsize=1)
+def _versions_on_disk(folder: Path, _signature: object) -> dict[str, str]:
+    return {table.name: table.version for table in load_catalog(folder.parent)}
 
 
 def _busy(context: dg.SensorEvaluationContext, engines: Engines) -> str | None:
@@ -86,39 +112,45 @@ def _backing_off(context: dg.SensorEvaluationContext, name: str) -> str | None:
         return None
     pause = min(TICK_SECONDS * 2 ** (failures - 1), LONGEST_BACK_OFF_SECONDS)
     left = (records[0].end_time or 0) + pause - time.time()
-    return f"Run {records[0].dagster_run.run_id[:8]} failed. Trying again in {left:.0f} s." if left > 0 else None
+    return (
+        f"Run {records[0].dagster_run.run_id[:8]} did not succeed. Trying again in {left:.0f} s." if left > 0 else None
+    )
 
 
 def _request(
     context: dg.SensorEvaluationContext, catalog: Catalog, engines: Engines, tables: Collection[str]
 ) -> dg.RunRequest | dg.SkipReason:
-    """The cursor only saves work: it notes the sources' activity when they were last found equal to the warehouse."""
     sources = {table.header.source for table in catalog.of_kind(SourceTable) if table.name in tables}
-    activity = [engines.sources[name].activity(catalog.sources[name]) for name in sorted(sources)]
-    seen, verified_at = _read_cursor(context.cursor)
-    is_quiet = seen == activity and time.time() - verified_at < VERIFY_SECONDS
+    # Taken before the comparison, so that a write during it shows on the next tick.
+    now = Cursor(
+        activity=[engines.sources[name].activity(catalog.sources[name]) for name in sorted(sources)],
+        verified_at=time.time(),
+    )
+    last = _read_cursor(context.cursor)
+    age = now.verified_at - last.verified_at
+    is_quiet = last.activity == now.activity and 0 <= age < (REFUSED_SECONDS if last.error else VERIFY_SECONDS)
+    if is_quiet and last.error:
+        return dg.SkipReason(last.error)
     with look(catalog, engines) as turn:
-        if due := turn.due(tables, ask_sources=not is_quiet):
-            context.update_cursor(None)
+        try:
+            due = turn.due(tables, ask_sources=not is_quiet)
+        except UsageError as error:
+            context.update_cursor(now.model_copy(update={"error": str(error)}).model_dump_json())
+            raise
+        if due:
+            context.update_cursor(Cursor().model_dump_json())
             selection = catalog.downstream(due).intersection(tables)
             return dg.RunRequest(asset_selection=[key_of(name) for name in sorted(selection)])
         if not is_quiet:
-            context.update_cursor(json.dumps([activity, time.time()]))
-        held = sum(day.state == "held" for name in tables for day in turn.ledger.days(name).values())
-        return dg.SkipReason(
-            " ".join(
-                [
-                    "The sources show no writes." if is_quiet and sources else "Nothing has changed.",
-                    *[f"{held} held days wait for a change in what they read."] * bool(held),
-                    *turn.survey.notices,
-                ]
-            )
-        )
+            context.update_cursor(now.model_dump_json())
+        reasons = ["The sources show no writes." if is_quiet and sources else "Nothing has changed."]
+        if held := sum(day.state == "held" for name in tables for day in turn.ledger.days(name).values()):
+            reasons.append(f"Days held until something that they read changes: {held}. See dwh status.")
+        return dg.SkipReason(" ".join([*reasons, *turn.survey.notices]))
 
 
-def _read_cursor(cursor: str | None) -> tuple[object, float]:
+def _read_cursor(cursor: str | None) -> Cursor:
     try:
-        seen, verified_at = json.loads(cursor or "")
-        return seen, float(verified_at)
-    except (ValueError, TypeError):
-        return None, 0
+        return Cursor.model_validate_json(cursor or "")
+    except ValidationError:
+        return Cursor()
