@@ -14,7 +14,6 @@ from typing import Any, Self
 import dagster as dg
 import psycopg2.extras
 import sqlalchemy
-from dagster._core.definitions.data_version import DATA_VERSION_TAG
 from dagster._core.events import ASSET_EVENTS, AssetMaterializationPlannedData, DagsterEventBatchMetadata
 from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.execution.plan.execute_step import _build_data_version_tags, _get_input_provenance_data
@@ -24,7 +23,6 @@ from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, Postgr
 from resources.settings import Settings
 
 _EVENT = dg.DagsterEventType
-_PROVENANCE = ("dagster/code_version", "dagster/data_version", "dagster/input_")
 _ENGINES: dict[str, sqlalchemy.Engine] = {}
 
 Row = dict[str, Any]
@@ -102,10 +100,6 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
         if table_name not in self._tables_found and super().has_table(table_name):
             self._tables_found.add(table_name)
         return table_name in self._tables_found
-
-    def get_asset_tags_to_index(self, tag_keys: set[str]) -> set[str]:
-        """Of a materialization's provenance, Dagster searches by the data version alone."""
-        return {key for key in tag_keys if key == DATA_VERSION_TAG or not key.startswith(_PROVENANCE)}
 
     def store_event(self, event: dg.EventLogEntry) -> None:
         """A step's outputs and check results are written with its next event, at the latest with its end."""

@@ -28,13 +28,20 @@ def table_named(catalog: Catalog, name: str) -> str:
 
 def _resolve(catalog: Catalog, selection: str) -> set[str]:
     # The commonest form is resolved here, because importing Dagster takes longer than an idle sync.
-    if found := _ONE_TABLE.fullmatch(selection):
+    found = _ONE_TABLE.fullmatch(selection)
+    # After a table's whole name, a star means all that is downstream. After part of one, it is a wildcard.
+    if found and (not selection.endswith("*") or found["name"].replace("/", ".") in catalog.by_name):
         table = [table_named(catalog, found["name"])]
         up, down = (0 if depth is None else int(depth) if depth else None for depth in found.group("up", "down"))
         return catalog.upstream(table, up) | catalog.downstream(table, down)
     from dwh_assets.definitions.assets import resolve_selection
 
-    names = resolve_selection(catalog, _TABLE_NAME.sub(r'key:"\1/\2"', selection))
+    def as_key(name: re.Match[str]) -> str:
+        if "*" not in name[2]:
+            table_named(catalog, f"{name[1]}.{name[2]}")
+        return f'key:"{name[1]}/{name[2]}"'
+
+    names = resolve_selection(catalog, _TABLE_NAME.sub(as_key, selection))
     if not names:
         raise UsageError(f"--select {selection} matches no table. Try +dm.sales_report or group:ods.")
     return names

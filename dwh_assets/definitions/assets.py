@@ -3,6 +3,7 @@
 Only this shape lets a failed check withhold the materialization, and lets the checks run alone from the UI.
 """
 
+import warnings
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -16,8 +17,10 @@ from dwh_assets.catalog.table import Table
 from dwh_assets.definitions.events import Event, events_of
 from dwh_assets.definitions.keys import key_of, name_of
 from dwh_assets.definitions.loader import Loader
-from resources.errors import UsageError
 from resources.settings import Settings
+
+warnings.filterwarnings("ignore", category=dg.BetaWarning)
+warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 
 
 def daily_partitions(catalog: Catalog, settings: Settings) -> dg.DailyPartitionsDefinition:
@@ -87,11 +90,11 @@ def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
 
 
 def resolve_selection(catalog: Catalog, selection: str) -> set[str]:
-    graph = dg.Definitions(assets=[_spec(table, catalog) for table in catalog]).resolve_asset_graph()
+    """Nothing, if Dagster cannot read the selection."""
+    # A selection passes over a bare spec, which nothing can materialize.
+    assets = [dg.multi_asset(name="tables", specs=[_spec(table, catalog) for table in catalog])(lambda: None)]
     try:
-        keys = dg.AssetSelection.from_string(selection).resolve(graph)
+        keys = dg.AssetSelection.from_string(selection).resolve(assets)
     except dg.DagsterError:
-        raise UsageError(
-            f"--select {selection} is no selection of tables. Try +dm.sales_report or group:ods."
-        ) from None
+        return set()
     return set(map(name_of, keys))

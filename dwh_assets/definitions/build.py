@@ -1,6 +1,5 @@
 """All the definitions of a project."""
 
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -19,9 +18,6 @@ from resources.dagster_resources import engine_resources
 from resources.settings import Settings
 
 SYNC, CHECK = "sync", "check"
-
-warnings.filterwarnings("ignore", category=dg.BetaWarning)
-warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 
 
 def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg.Definitions:

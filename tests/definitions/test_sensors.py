@@ -1,0 +1,129 @@
+import json
+import time
+
+import psycopg2
+import pytest
+
+from dwh_assets.definitions import sensors
+from dwh_assets.loading.survey import Survey
+from dwh_assets.loading.turn import take_turn
+from dwh_assets.project import Project
+from tests.definitions.shop import TABLES
+from tests.waiting import wait_for
+
+ALL = ["dm.daily", "dm.total", "ods.orders", "stg.orders"]
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """The source tables that have been read through."""
+    scanned, scan = [], Survey._scan
+    monkeypatch.setattr(Survey, "_scan", lambda survey, table: scanned.append(table.name) or scan(survey, table))
+    return scanned
+
+
+@pytest.fixture
+def later(monkeypatch):
+    now = time.time
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+
+def test_an_idle_tick_reads_no_source_table_and_a_write_gets_one_run(loaded, scans):
+    assert loaded.tick() == "Nothing has changed."
+    scans.clear()
+    assert loaded.tick() == "The sources show no writes."
+    assert scans == []
+    loaded.write("DELETE FROM orders WHERE id = 0")
+    assert loaded.tick() == ALL
+    # Until that run has happened, it is asked for again.
+    assert loaded.follow().success
+    assert loaded.site.value("SELECT revenue FROM dm.total") == 200
+
+
+def test_a_write_that_the_statistics_miss_is_found_in_time_or_without_a_cursor(loaded, later):
+    loaded.tick()
+    quiet = loaded.cursor
+    loaded.site.source("SET track_counts = off; UPDATE orders SET price = 1 WHERE id = 0")
+    assert loaded.tick() == "The sources show no writes."
+    for lost in (None, "", "not JSON", json.dumps([1, 2])):
+        loaded.cursor = lost
+        assert loaded.tick() == ALL
+    loaded.cursor = quiet
+    later(sensors.VERIFY_SECONDS)
+    assert loaded.tick() == ALL
+
+
+def test_a_further_run_carries_on_past_a_held_day_which_is_not_retried(loaded):
+    loaded.write("UPDATE orders SET price = CASE id WHEN 0 THEN -1 ELSE 100 END WHERE id IN (0, 5)")
+    assert not loaded.follow().success
+    assert loaded.tick() == ["dm.daily", "dm.total"]
+    assert loaded.follow().success
+    assert loaded.site.rows("SELECT revenue FROM dm.daily ORDER BY day") == [(30,), (70,), (150,)]
+    assert "Days held until something that they read changes: 1." in loaded.tick()
+    loaded.write("UPDATE orders SET price = 1 WHERE id = 0")
+    assert loaded.tick() == ALL
+
+
+def test_failed_runs_are_retried_after_longer_and_longer_pauses(shop, later, monkeypatch):
+    shop.site.source("ALTER TABLE orders RENAME TO away")
+    for pause in (15, 30, 60):
+        result = shop.run(tags={"dagster/sensor_name": "source_changes"})
+        ended = shop.instance.get_run_record_by_id(result.run_id).end_time
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda ended=ended: ended)
+            assert shop.tick() == f"Run {result.run_id[:8]} did not succeed. Trying again in {pause} s."
+    later(60)
+    assert "public.orders" in shop.tick()
+    shop.site.source("ALTER TABLE away RENAME TO orders")
+    assert shop.tick() == ALL
+
+
+def test_a_source_that_cannot_be_loaded_is_not_read_on_every_tick(shop, scans):
+    shop.write("UPDATE orders SET day = '1999-01-01' WHERE id = 0")
+    assert "before DWH_START_DATE" in shop.tick()
+    scans.clear()
+    assert "before DWH_START_DATE" in shop.tick()
+    assert scans == []
+    shop.write("DELETE FROM orders WHERE id = 0")
+    assert shop.tick() == ALL
+
+
+def test_nothing_is_asked_for_while_a_command_loads_or_the_definitions_are_outdated(loaded):
+    project = Project.open()
+    with take_turn(project.catalog, project.engines):
+        assert loaded.tick() == "A command is loading the warehouse."
+    loaded.site.write("dm.total", TABLES["dm__total"].replace("sum(", "max("))
+    assert "Waiting for the definitions to be reloaded" in loaded.tick()
+    del loaded.defs
+    assert loaded.tick() == ["dm.total"]
+
+
+def test_a_living_run_is_waited_for_and_a_killed_one_is_failed(shop):
+    blocker = psycopg2.connect(shop.site.warehouse_dsn)
+    blocker.cursor().execute("LOCK dm.daily IN EXCLUSIVE MODE")
+    process = shop.site.start("sync")
+    try:
+        [run] = wait_for(lambda: [run for run in shop.instance.get_runs() if "dwh/alive_in" in run.tags])
+        assert shop.tick() == f"Run {run.run_id[:8]} is under way."
+    finally:
+        process.kill()
+        process.communicate()
+        blocker.close()
+    wait_for(lambda: isinstance(shop.tick(), list))
+    assert shop.instance.get_run_by_id(run.run_id).is_failure
+
+    # A re-execution inherits the dead run's tags, and is not dead for that.
+    again = shop.instance.create_run_for_job(shop.defs.resolve_job_def("sync"), tags=run.tags)
+    assert shop.tick() == f"Run {again.run_id[:8]} is under way."
+
+
+def test_a_run_that_died_before_it_began_holds_nothing_up_for_long(shop, later):
+    job = shop.defs.resolve_job_def("sync")
+    run = shop.instance.create_run_for_job(job, tags=job.run_tags)
+    assert "is under way" in shop.tick()
+    later(60)
+    assert shop.tick() == ALL
+    assert not shop.instance.get_run_by_id(run.run_id).is_finished
+    later(301)
+    assert shop.tick() == ALL
+    assert shop.instance.get_run_by_id(run.run_id).is_failure

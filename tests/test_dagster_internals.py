@@ -1,0 +1,104 @@
+"""Our storage against Dagster's own, and the assumptions behind each use of its private API."""
+
+import re
+
+import dagster as dg
+import psycopg2.extensions
+import pytest
+import sqlalchemy
+from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
+from dagster._core.execution.context.system import StepExecutionContext
+from dagster._core.loader import LoadingContextForTest
+
+from dwh_assets.definitions.keys import key_of
+from resources import dagster_home, dagster_internals
+from resources.settings import Settings
+from tests.conftest import database
+from tests.definitions.shop import DAYS, opened
+from tests.site import ROOT, run_sql
+
+PARTITIONS = dg.DailyPartitionsDefinition(start_date="2025-03-03")
+RANGE = {"dagster/asset_partition_range_start": DAYS[0], "dagster/asset_partition_range_end": DAYS[-1]}
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dg.asset(partitions_def=PARTITIONS, check_specs=[dg.AssetCheckSpec(name, asset="first") for name in ("good", "bad")])
+def first():
+    yield dg.MaterializeResult()
+    yield dg.AssetCheckResult(check_name="good", passed=True)
+    yield dg.AssetCheckResult(check_name="bad", passed=False)
+
+
+@dg.asset(partitions_def=PARTITIONS, deps=[first])
+def second():
+    return dg.MaterializeResult()
+
+
+def run(instance, tags):
+    return dg.materialize([first, second], QUIET, instance, tags=tags, raise_on_error=False)
+
+
+@pytest.fixture
+def instance(site):
+    with dg.DagsterInstance.from_config(str(dagster_home.prepare(Settings.load()))) as instance:
+        yield instance
+
+
+def test_our_storage_keeps_what_dagsters_own_keeps(instance, server_dsn, tmp_path):
+    def kept(instance, dsn):
+        assert run(instance, RANGE).success
+        queries = [
+            "SELECT dagster_event_type, step_key, asset_key, partition FROM event_logs ORDER BY id",
+            "SELECT asset_key, last_materialization::json #>> '{event_log_entry,dagster_event,event_specific_data,"
+            "materialization,partition}' FROM asset_keys ORDER BY 1",
+            "SELECT e.asset_key, e.partition, key, value FROM asset_event_tags JOIN event_logs AS e ON e.id = event_id"
+            " ORDER BY 1, 2, 3",
+            "SELECT c.asset_key, check_name, c.partition, execution_status, materialization_event_storage_id,"
+            " evaluation_event = e.event, evaluation_event_timestamp IS NOT NULL FROM asset_check_executions AS c"
+            " JOIN event_logs AS e ON e.id = evaluation_event_storage_id AND e.run_id = c.run_id"
+            " WHERE execution_status <> 'PLANNED' ORDER BY 2",
+        ]
+        found = [run_sql(dsn, query) for query in queries]
+        assert all(found)
+        # A data version is derived from the run's id.
+        found[2] = [row[:3] for row in found[2]]
+        return found
+
+    with database(server_dsn) as dsn:
+        url = sqlalchemy.URL.create("postgresql+psycopg2", query=psycopg2.extensions.parse_dsn(dsn)).render_as_string()
+        overrides = {"storage": {"postgres": {"postgres_url": url}}, "telemetry": {"enabled": False}}
+        with dg.DagsterInstance.local_temp(str(tmp_path), overrides) as own:
+            assert kept(instance, Settings.load().dagster_dsn.get_secret_value()) == kept(own, dsn)
+
+
+def test_a_run_without_partitions_works_and_still_needs_our_help(instance, monkeypatch):
+    assert run(instance, {}).success
+    monkeypatch.setattr(StepExecutionContext, "has_asset_partitions_for_input", dagster_internals._input_is_partitioned)
+    assert not run(instance, {}).success
+
+
+def test_the_storage_outlives_its_connections_and_keeps_time_in_utc(instance):
+    dsn = Settings.load().dagster_dsn.get_secret_value()
+    run_sql(dsn, f"ALTER DATABASE {psycopg2.extensions.parse_dsn(dsn)['dbname']} SET TimeZone = 'Asia/Tokyo'")
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    instance.get_runs()
+    assert run_sql(dsn, f"SELECT pg_terminate_backend(pid) {others}")
+    record = instance.get_run_record_by_id(run(instance, RANGE).run_id)
+    assert record.dagster_run.is_success
+    assert abs(record.create_timestamp.timestamp() - record.start_time) < 600
+
+
+def test_a_day_that_a_change_did_not_reach_is_not_shown_as_out_of_date(site):
+    with opened(site) as shop:
+        shop.follow()
+        shop.write("UPDATE orders SET id = 9 WHERE id = 0")
+        assert shop.follow().success
+        graph = shop.defs.resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(shop.instance, graph, LoadingContextForTest(shop.instance))
+        assert {resolver.get_status(key_of("dm.daily"), day) for day in DAYS} == {StaleStatus.FRESH}
+
+
+def test_no_other_module_imports_dagsters_private_packages():
+    files = (path for package in ("dwh_assets", "asset_checks", "resources") for path in (ROOT / package).rglob("*.py"))
+    users = {path.name for path in files if re.search(r"(from|import) dagster\w*\._", path.read_text())}
+    assert users == {"dagster_internals.py"}
