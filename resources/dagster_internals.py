@@ -214,6 +214,6 @@ def describe_partitions(
 
 
 def open_gates(context: dg.AssetExecutionContext, checks: Iterable[dg.AssetCheckKey]) -> Iterator[dg.Output[None]]:
-    """A dependant's step waits for an output of each blocking check. An AssetCheckEvaluation brings none."""
+    """Dagster expects an output of each check before the dependants start. An AssetCheckEvaluation brings none."""
     layer = context.job_def.asset_layer
     return (dg.Output(None, layer.get_op_output_name(check)) for check in checks)

@@ -80,7 +80,7 @@ def _check_results(table: Table, context: dg.AssetExecutionContext, batch: Batch
             blocking=spec.blocking and bool(outcome.failures),
         )
     if not outcome.failures:
-        yield from open_gates(context, (spec.key for spec in specs if spec.blocking))
+        yield from open_gates(context, (spec.key for spec in specs))
 
 
 def _evidence(results: Sequence[Result]) -> dict[str, Any]:

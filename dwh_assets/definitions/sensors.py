@@ -51,7 +51,7 @@ def sensors_of(catalog: Catalog, job_name: str) -> list[dg.SensorDefinition]:
             description,
             catalog,
             job_name,
-            catalog.downstream(t.name for t in own) - {t.name for t in roots if t not in own},
+            catalog.downstream([t.name for t in own]) - {t.name for t in roots if t not in own},
         )
         for (name, description), own in watched.items()
         if own
