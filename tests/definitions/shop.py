@@ -84,7 +84,9 @@ class Shop:
         """The reason why the sensor skips, or the tables that it asks for."""
         repository = self.defs.get_repository_def()
         resources = engine_resources(["shop"])
-        with dg.build_sensor_context(self.instance, self.cursor, repository_def=repository, resources=resources) as context:
+        with dg.build_sensor_context(
+            self.instance, self.cursor, repository_def=repository, resources=resources
+        ) as context:
             tick = repository.get_sensor_def("source_changes").evaluate_tick(context)
         self.cursor = tick.cursor
         if not tick.run_requests:

@@ -34,7 +34,9 @@ def test_a_range_is_one_run_that_repairs_its_days_and_no_others(loaded):
     result = loaded.run("dm_transform", days=DAYS[:2])
     assert result.success
     assert loaded.site.rows("SELECT revenue FROM dm.daily ORDER BY day") == [(30,), (70,)]
-    rows = {day: found["dagster/partition_row_count"] for day, found in materialized(loaded, "dm.daily", result).items()}
+    rows = {
+        day: found["dagster/partition_row_count"] for day, found in materialized(loaded, "dm.daily", result).items()
+    }
     assert rows == dict.fromkeys(DAYS[:2], 1)
 
 

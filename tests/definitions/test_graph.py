@@ -75,7 +75,9 @@ def test_the_sensor_and_the_nightly_check_are_on(defs):
     assert len(nightly.evaluate_tick(context).run_requests) == 1
 
 
-@pytest.mark.parametrize("short", ["dm.sales_report", "+ods.tickets", "1+dm/sales_report", "ods.seats+1", "dim.routes+"])
+@pytest.mark.parametrize(
+    "short", ["dm.sales_report", "+ods.tickets", "1+dm/sales_report", "ods.seats+1", "dim.routes+"]
+)
 def test_a_selection_resolved_without_dagster_means_what_it_means_to_dagster(catalog, short):
     assert select(catalog, [short]) == select(catalog, [f"({short})"])
 
