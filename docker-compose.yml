@@ -142,6 +142,8 @@ services:
   # Evaluates the sensors, and every run is a child of it.
   code:
     <<: *dwh
+    # Further settings, such as DWH_ALERTS or the DSN of another source.
+    env_file: [{path: .env.compose, required: false}]
     command: [dagster, code-server, start, -h, 0.0.0.0, -p, "4000", -m, dwh_assets.definitions.location]
     environment: *warehouse-settings
     volumes: ["home:/var/lib/dwh"]

@@ -18,6 +18,7 @@ from resources import dagster_home
 from resources.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
+_LOCATION = {"module_name": "dwh_assets.definitions.location", "location_name": "warehouse"}
 
 
 def run_dev(project: Project, port: int) -> None:
@@ -36,7 +37,9 @@ def run_dev(project: Project, port: int) -> None:
             f"Port {port} is not free ({os.strerror(error.errno or 0)}). Give another with --port."
         ) from None
     workspace = settings.project / "workspace.yaml"
-    code = ["-w", str(workspace)] if workspace.is_file() else ["-m", "dwh_assets.definitions.location"]
+    if not workspace.is_file():
+        workspace = Path(environment["DAGSTER_HOME"], "workspace.yaml")
+        workspace.write_text(json.dumps({"load_from": [{"python_module": _LOCATION}]}))
     options = ["--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--code-server-log-level", "warning"]
     print("Starting Dagster. Ctrl-C stops it.", flush=True)
     # A shell starts a background job with SIGINT ignored, and Dagster stops its runs and itself by that signal.
@@ -49,7 +52,11 @@ def run_dev(project: Project, port: int) -> None:
     os.set_inheritable(lock, True)
     # Dagster would read a .env in the current folder, and so other settings than the other commands do.
     os.chdir(environment["DAGSTER_HOME"])
-    os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *code, *options], environment)
+    os.execve(
+        sys.executable,
+        [sys.executable, "-W", "ignore", "-m", "dagster", "dev", "-w", str(workspace), *options],
+        environment,
+    )
 
 
 def take_lock(home: Path) -> int | None:

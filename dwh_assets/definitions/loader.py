@@ -11,7 +11,7 @@ from datetime import date
 
 import dagster as dg
 
-from dwh_assets.alerts import send_alerts
+from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.definitions.keys import name_of
 from dwh_assets.definitions.runs import alive, fail_dead_runs
@@ -54,14 +54,16 @@ class Loader:
         if not self._batch:
             waiting = lambda: context.log.info("Another run is loading the warehouse. Waiting for its turn to end.")  # noqa: E731
             turn = self._cleanup.enter_context(take_turn(self._catalog, self._engines, waiting))
-            self._batch = self._cleanup.enter_context(Batch(turn, self._request(context)))
+            request = self._request(context)
+            with alerting(turn, request.tables | request.audits, context.log.warning, request.audits):
+                self._batch = self._cleanup.enter_context(Batch(turn, request))
         self._cleanup.callback(self._alert, self._batch, context)
         for notice in self._batch.turn.survey.notices:
             context.log.warning(notice)
 
     @staticmethod
     def _alert(batch: Batch, context: dg.AssetExecutionContext) -> None:
-        for warning in send_alerts(batch.turn, batch.errors()):
+        for warning in send_alerts(batch.turn, batch.errors(), batch.request.audits):
             context.log.warning(warning)
             print(warning, file=sys.stderr)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import BaseModel, ValidationError
 
+from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.project import load_catalog
 from dwh_assets.catalog.table import SourceTable, Table
@@ -76,6 +77,9 @@ def _sensor(
                 return dg.SkipReason(reason)
             return _request(context, catalog, engines, tables)
         except DwhError as error:
+            # Once the cause is gone, a full comparison tells that it is.
+            if not _read_cursor(context.cursor).error:
+                context.update_cursor(Cursor().model_dump_json())
             return dg.SkipReason(str(error))
 
     return watch
@@ -120,30 +124,39 @@ def _backing_off(context: dg.SensorEvaluationContext, name: str) -> str | None:
 def _request(
     context: dg.SensorEvaluationContext, catalog: Catalog, engines: Engines, tables: Collection[str]
 ) -> dg.RunRequest | dg.SkipReason:
-    sources = {table.header.source for table in catalog.of_kind(SourceTable) if table.name in tables}
-    # Taken before the comparison, so that a write during it shows on the next tick.
-    now = Cursor(
-        activity=[engines.sources[name].activity(catalog.sources[name]) for name in sorted(sources)],
-        verified_at=time.time(),
-    )
+    extracts = [table for table in catalog.of_kind(SourceTable) if table.name in tables]
+    names, sources = [table.name for table in extracts], sorted({table.header.source for table in extracts})
     last = _read_cursor(context.cursor)
-    age = now.verified_at - last.verified_at
-    is_quiet = last.activity == now.activity and 0 <= age < (REFUSED_SECONDS if last.error else VERIFY_SECONDS)
-    if is_quiet and last.error:
-        return dg.SkipReason(last.error)
     with look(catalog, engines) as turn:
-        try:
-            due = turn.due(tables, ask_sources=not is_quiet)
-        except UsageError as error:
-            context.update_cursor(now.model_copy(update={"error": str(error)}).model_dump_json())
-            raise
-        if due:
+        # No run is asked for while a source is down, so there is none to send the alert.
+        with alerting(turn, names, context.log.warning):
+            # Taken before the comparison, so that a write during it shows on the next tick.
+            activity = [engines.sources[name].activity(catalog.sources[name]) for name in sources]
+            now = Cursor(activity=activity, verified_at=time.time())
+            patience = REFUSED_SECONDS if last.error else VERIFY_SECONDS
+            is_quiet = last.activity == activity and 0 <= now.verified_at - last.verified_at < patience
+            if is_quiet and last.error:
+                return dg.SkipReason(last.error)
+            try:
+                due = turn.due(tables, ask_sources=not is_quiet)
+            except UsageError as error:
+                context.update_cursor(now.model_copy(update={"error": str(error)}).model_dump_json())
+                raise
+        for warning in send_alerts(turn, dict.fromkeys(set(names) - due)) if names and not is_quiet else ():
+            context.log.warning(warning)
+        selection = catalog.downstream(due).intersection(tables)
+        # The first load of such an input is the other sensor's.
+        missing = {n for name in selection for n in catalog[name].reads if not turn.ledger.table(n).version} - selection
+        if due - catalog.downstream(missing):
             context.update_cursor(Cursor().model_dump_json())
-            selection = catalog.downstream(due).intersection(tables)
-            return dg.RunRequest(asset_selection=[key_of(name) for name in sorted(selection)])
+            return dg.RunRequest(
+                asset_selection=[key_of(name) for name in sorted(selection - catalog.downstream(missing))]
+            )
         if not is_quiet:
             context.update_cursor(now.model_dump_json())
         reasons = ["The sources show no writes." if is_quiet and sources else "Nothing has changed."]
+        if missing:
+            reasons = [f"Waiting for the first load of {', '.join(sorted(missing))}."]
         if held := sum(day.state == "held" for name in tables for day in turn.ledger.days(name).values()):
             reasons.append(f"Days held until something that they read changes: {held}. See dwh status.")
         return dg.SkipReason(" ".join([*reasons, *turn.survey.notices]))

@@ -80,14 +80,14 @@ class Shop:
             raise_on_error=False,
         )
 
-    def tick(self):
+    def tick(self, sensor="source_changes"):
         """The reason why the sensor skips, or the tables that it asks for."""
         repository = self.defs.get_repository_def()
-        resources = engine_resources(["shop"])
+        resources = engine_resources(["shop", "bookings"])
         with dg.build_sensor_context(
             self.instance, self.cursor, repository_def=repository, resources=resources
         ) as context:
-            tick = repository.get_sensor_def("source_changes").evaluate_tick(context)
+            tick = repository.get_sensor_def(sensor).evaluate_tick(context)
         self.cursor = tick.cursor
         if not tick.run_requests:
             return tick.skip_message

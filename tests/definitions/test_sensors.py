@@ -1,6 +1,7 @@
 import json
 import time
 
+import dagster as dg
 import psycopg2
 import pytest
 
@@ -8,7 +9,8 @@ from dwh_assets.definitions import sensors
 from dwh_assets.loading.survey import Survey
 from dwh_assets.loading.turn import take_turn
 from dwh_assets.project import Project
-from tests.definitions.shop import TABLES
+from resources import dagster_home
+from tests.definitions.shop import TABLES, Shop
 from tests.waiting import wait_for
 
 ALL = ["dm.daily", "dm.total", "ods.orders", "stg.orders"]
@@ -127,3 +129,21 @@ def test_a_run_that_died_before_it_began_holds_nothing_up_for_long(shop, later):
     later(301)
     assert shop.tick() == ALL
     assert shop.instance.get_run_by_id(run.run_id).is_failure
+
+
+def test_a_source_that_is_down_is_an_error_on_record_until_it_is_back(loaded, monkeypatch):
+    loaded.tick()
+    with monkeypatch.context() as patch:
+        patch.setenv("DWH_SHOP_DSN", psycopg2.extensions.make_dsn(loaded.site.source_dsn, dbname="gone"))
+        assert "Cannot connect to source shop" in loaded.tick()
+    assert loaded.site.rows("SELECT table_name FROM meta.errors") == [("stg.orders",)]
+    assert loaded.tick() == "Nothing has changed."
+    assert loaded.site.rows("SELECT table_name FROM meta.errors") == []
+
+
+def test_the_two_sensors_build_a_new_warehouse_without_a_failed_run(unloaded):
+    with dg.DagsterInstance.from_config(str(dagster_home.prepare(Project.open().settings))) as instance:
+        stack = Shop(unloaded, instance)
+        for sensor in ("landing_files", "source_changes"):
+            assert stack.run(tables=stack.tick(sensor)).success
+    assert not unloaded.due()
