@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from resources.clickhouse import ClickHouse
 from resources.engines import Engines
 from resources.settings import Settings
 from resources.source import Source
@@ -29,6 +30,15 @@ class WarehouseResource(dg.ConfigurableResource[Warehouse]):
         return Warehouse(self.settings)
 
 
+class ClickHouseResource(dg.ConfigurableResource[ClickHouse]):
+    """ClickHouse at DWH_CLICKHOUSE_DSN, on the cluster DWH_CLICKHOUSE_CLUSTER if that is set, or the embedded one."""
+
+    settings: dg.ResourceDependency[Settings]
+
+    def create_resource(self, context: dg.InitResourceContext) -> ClickHouse:
+        return ClickHouse(self.settings)
+
+
 class SourceResource(dg.ConfigurableResource[Source]):
     """A PostgreSQL source at DWH_<SOURCE>_DSN. It is only read."""
 
@@ -44,12 +54,12 @@ def engine_resources(sources: Iterable[str]) -> dict[str, Any]:
     return {
         "settings": settings,
         "warehouse": WarehouseResource(settings=settings),
+        "clickhouse": ClickHouseResource(settings=settings),
         **{_SOURCE + name: SourceResource(settings=settings, source=name) for name in sources},
     }
 
 
 def injected_engines(resources: Any, sources: Iterable[str]) -> Engines:
     """From the `resources` of a context that requires the keys of `engine_resources`."""
-    return Engines(
-        resources.settings, resources.warehouse, {name: getattr(resources, _SOURCE + name) for name in sources}
-    )
+    by_name = {name: getattr(resources, _SOURCE + name) for name in sources}
+    return Engines(resources.settings, resources.warehouse, by_name, resources.clickhouse)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from resources.clickhouse import ClickHouse
 from resources.settings import Settings
 from resources.source import Source
 from resources.warehouse import Warehouse
@@ -14,11 +15,15 @@ class Engines:
     settings: Settings
     warehouse: Warehouse
     sources: Mapping[str, Source]
+    clickhouse: ClickHouse
 
     @classmethod
     def of(cls, settings: Settings, sources: Iterable[str]) -> Self:
-        return cls(settings, Warehouse(settings), {name: Source(settings, name) for name in sources})
+        return cls(
+            settings, Warehouse(settings), {name: Source(settings, name) for name in sources}, ClickHouse(settings)
+        )
 
     def cancel(self) -> None:
         for server in (self.warehouse, *self.sources.values()):
             server.cancel()
+        self.clickhouse.cancel()

@@ -8,7 +8,8 @@ from itertools import islice
 from rich.console import Console
 from rich.table import Table as Grid
 
-from resources.adhoc import ask
+from resources import adhoc, clickhouse_adhoc
+from resources.clickhouse import ClickHouse
 from resources.settings import Settings
 from resources.warehouse import Warehouse
 
@@ -17,7 +18,10 @@ _ROWS_ON_A_TERMINAL = 1000
 
 def show_query(sql: str, clickhouse: bool, write: bool) -> None:
     settings = Settings.load()
-    with ask(Warehouse(settings), sql, write) as rows:
+    if clickhouse:
+        _show(clickhouse_adhoc.ask(ClickHouse(settings), sql, write))
+        return
+    with adhoc.ask(Warehouse(settings), sql, write) as rows:
         _show(rows)
 
 

@@ -2,10 +2,22 @@
 
 from collections.abc import Iterator
 
+from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.loading.clickhouse import pairing
 from dwh_assets.project import Project
-from dwh_assets.schema.migrations import Migration, migrate_warehouse
+from dwh_assets.schema.clickhouse import migrate_clickhouse
+from dwh_assets.schema.clickhouse_drift import SERIES, identity
+from dwh_assets.schema.migrations import Migration, migrate_warehouse, read_series
 
 
 def migrate_project(project: Project) -> Iterator[Migration]:
+    """The warehouse's session keeps loads out until ClickHouse is migrated too."""
+    folder = project.catalog.folder
     with project.engines.warehouse.session() as session:
-        yield from migrate_warehouse(session, project.catalog.folder)
+        yield from migrate_warehouse(session, folder)
+        if read_series(folder / SERIES):
+            with project.engines.clickhouse.session() as clickhouse:
+                if identity(clickhouse) is None:
+                    pairing.forget(session, [table.name for table in project.catalog.of_kind(ClickHouseTable)])
+                yield from migrate_clickhouse(clickhouse, folder)
+                pairing.remember(session, identity(clickhouse))

@@ -1,11 +1,28 @@
-from typing import TYPE_CHECKING
+"""The load for each kind of table on ClickHouse."""
 
+from typing import TYPE_CHECKING, Any
+
+from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
+from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.table import Table
+from dwh_assets.loading.clickhouse.copy import Copy
+from dwh_assets.loading.clickhouse.intake import Intake
+from dwh_assets.loading.clickhouse.parse import Parse
+from dwh_assets.loading.clickhouse.rejects import Rejects
+from dwh_assets.loading.clickhouse.summary import Summary
 from dwh_assets.loading.load import Load
 
 if TYPE_CHECKING:
     from dwh_assets.loading.turn import Turn
 
+_LOADS: dict[type[Table], type[Load[Any]]] = {
+    RawTable: Intake,
+    MessageTable: Parse,
+    RejectTable: Rejects,
+    SummaryTable: Summary,
+    CopyTable: Copy,
+}
+
 
 def load_for(table: Table, turn: "Turn") -> Load[Table]:
-    raise NotImplementedError
+    return _LOADS[type(table)](table, turn)

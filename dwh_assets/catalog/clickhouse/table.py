@@ -1,0 +1,131 @@
+"""What all tables on ClickHouse share, and the objects that store one."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field, StringConstraints
+
+from dwh_assets.catalog.header import Column, Header
+from dwh_assets.catalog.table import Table
+from resources.clickhouse_sql import listed, quote
+
+if TYPE_CHECKING:
+    from dwh_assets.catalog.catalog import Catalog
+
+ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+LOAD_TS = "_load_ts"
+
+
+def stamps(who: str, when: str) -> dict[str, Column]:
+    return {"_load_id": Column(type="String", doc=who), LOAD_TS: Column(type="DateTime64(3, 'UTC')", doc=when)}
+
+
+class ClickHouseColumn(Column):
+    """A column is required unless its type is Nullable."""
+
+    type: Annotated[str, StringConstraints(pattern=r"^[A-Z]\w*(\([\w ,'()/=+-]*\))?$")]
+    required: None = None
+    references: None = None
+    may_arrive_late: Literal[False] = False
+
+    @property
+    def is_optional(self) -> bool:
+        return self.type.removeprefix("LowCardinality(").startswith("Nullable(")
+
+    @property
+    def base(self) -> str:
+        """The type without LowCardinality and Nullable."""
+        name = self.type
+        while wrapped := re.fullmatch(r"(?:LowCardinality|Nullable)\((.*)\)", name):
+            name = wrapped[1].strip()
+        return name
+
+
+class ClickHouseHeader(Header):
+    engine: Literal["clickhouse"]
+    columns: dict[ColumnName, ClickHouseColumn] = Field(min_length=1)  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Store:
+    """A local table on every shard, and the distributed table through which it is read and written."""
+
+    name: str
+    columns: Mapping[str, str]
+    order_by: tuple[str, ...]
+    partition_by: str | None
+    shard_by: str
+    engine: str = "MergeTree"
+    settings: Mapping[str, int] = field(default_factory=dict)
+    # The store that it is declared AS.
+    like: str | None = None
+    # Its rows live only during a load.
+    is_scratch: bool = False
+
+    @property
+    def rep(self) -> str:
+        return f"{self.name}_rep"
+
+    @property
+    def dist(self) -> str:
+        return f"{self.name}_dist"
+
+    def stage(self) -> "Store":
+        return replace(self, name=f"{self.name}_stage", like=self.rep, is_scratch=True)
+
+
+def hashed(columns: tuple[str, ...]) -> str:
+    return f"cityHash64({listed(columns)})"
+
+
+@dataclass(frozen=True, eq=False)
+class ClickHouseTable(Table):
+    engine = "clickhouse"
+    dialect = "clickhouse"
+    has_select: ClassVar[bool] = False
+    has_view: ClassVar[bool] = True
+
+    header: ClickHouseHeader
+
+    @property
+    def store(self) -> Store:
+        raise NotImplementedError
+
+    @property
+    def stores(self) -> tuple[Store, ...]:
+        return (self.store,)
+
+    @property
+    def view(self) -> str | None:
+        return f"{self.name}_v" if self.has_view else None
+
+    @property
+    def rows(self) -> str:
+        """What follows FROM to read the published rows."""
+        return self.store.dist + " FINAL" * (self.store.engine == "ReplacingMergeTree")
+
+    @property
+    def day_sql(self) -> str | None:
+        return f"toDate({LOAD_TS})" if self.day == LOAD_TS else self.day and quote(self.day)
+
+    @property
+    def keep_days(self) -> int | None:
+        """How long after its day a row expires."""
+        return None
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        return {name: column.type for name, column in self.stored.items()}
+
+    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
+        if self.has_select != bool(self.query):
+            yield "the SELECT after the header is missing" if self.has_select else "this kind of table has no SELECT"
+        for name in self.key:
+            if name in self.header.columns and self.header.columns[name].is_optional:
+                yield f"key names {name}, which is Nullable"
+        for store in self.stores[1:]:
+            if store.name in catalog.by_name:
+                yield f"it is staged in {store.name}, which is the name of another table"

@@ -1,0 +1,109 @@
+{# The parsed store has a row for each line. Its _fate is an error class, or empty for a sound message.
+   A few lines then get a second row, which names the line and says what else holds for it:
+     outranked  another message with its key comes first
+     unchanged  it is published as it is
+     replaces   it takes the place of a published row
+     kept       the contract has changed and would reject it, but it is published and stays so #}
+
+{% set place = "_load_ts, _file_name, _line_no" %}
+
+{% macro rank(parsed, published, key, latest, values) %}
+{% set compared = key ~ ", " ~ place ~ ", cityHash64(toJSONString(tuple(" ~ values ~ "))) AS _content" %}
+{% set ranks %}{% for name in latest %}, {{ name }} AS _rank_{{ loop.index }}{% endfor %}{% endset %}
+INSERT INTO {{ parsed }} ({{ place }}, _fate)
+SELECT
+    {{ place }},
+    multiIf(
+        ({{ place }}) != _best.1, 'outranked',
+        NOT _best.2 AND _content = _best.3, 'unchanged',
+        NOT _is_new, 'replaces',
+        ''
+    ) AS _verdict
+FROM (
+    SELECT
+        {{ place }}, _is_staged, _content,
+        first_value((({{ place }}), _is_staged, _content)) OVER rivals AS _best,
+        min(_is_staged) OVER rivals AS _is_new
+    FROM (
+        SELECT {{ compared }}{{ ranks }}, 0 AS _is_staged
+        FROM {{ published }}
+        WHERE ({{ key }}) GLOBAL IN (SELECT {{ key }} FROM {{ parsed }} WHERE _fate = '')
+        UNION ALL
+        SELECT {{ compared }}{{ ranks }}, 1 AS _is_staged
+        FROM {{ parsed }}
+        WHERE _fate = '' AND ({{ key }}) GLOBAL IN (
+            SELECT {{ key }}
+            FROM (
+                SELECT {{ key }} FROM {{ parsed }} WHERE _fate = ''
+                UNION ALL
+                SELECT {{ key }}
+                FROM {{ published }}
+                WHERE ({{ key }}) GLOBAL IN (SELECT {{ key }} FROM {{ parsed }} WHERE _fate = '')
+            )
+            GROUP BY {{ key }}
+            HAVING count() > 1
+        )
+    )
+    WINDOW rivals AS (
+        PARTITION BY {{ key }}
+        ORDER BY {% for name in latest %}_rank_{{ loop.index }} DESC, {% endfor %}{{ place }}, _is_staged
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+    )
+)
+WHERE _is_staged AND _verdict != ''
+{% endmacro %}
+
+{% macro keep(parsed, published, is_rejected, these) %}
+INSERT INTO {{ parsed }} ({{ place }}, _fate)
+SELECT {{ place }}, 'kept'
+FROM {{ published }}
+WHERE {{ these }} AND ({{ place }}) GLOBAL IN (SELECT {{ place }} FROM {{ parsed }} WHERE {{ is_rejected }})
+{% endmacro %}
+
+{% macro fates(parsed) %}
+SELECT toString(_load_ts), _fate, count() FROM {{ parsed }} GROUP BY _load_ts, _fate
+{% endmacro %}
+
+{% macro unknown_keys(parsed) %}
+SELECT toDate(_load_ts) AS _day, leftUTF8(_key, 80), count() AS _lines, min(_file_name)
+FROM {{ parsed }}
+ARRAY JOIN _unknown_keys AS _key
+WHERE _fate = ''
+GROUP BY _day, _key
+ORDER BY _lines DESC, _key
+LIMIT 100 BY _day
+{% endmacro %}
+
+{% macro rejects_by_file(parsed, is_rejected) %}
+SELECT
+    toString(_load_ts), _file_name, count(),
+    argMin((toString(_fate), toString(_field), isValidUTF8(_raw_text) AND position(_raw_text, '\0') = 0), _line_no)
+FROM {{ parsed }}
+WHERE {{ is_rejected }}
+GROUP BY _load_ts, _file_name
+{% endmacro %}
+
+{% macro publish(table, parsed, columns, these) %}
+INSERT INTO {{ table }} ({{ columns }})
+SELECT {{ columns }}
+FROM {{ parsed }}
+WHERE _fate = '' AND {{ these }}
+    AND ({{ place }}) GLOBAL NOT IN (SELECT {{ place }} FROM {{ parsed }} WHERE _fate IN ('outranked', 'unchanged'))
+{% endmacro %}
+
+{% macro reject(rejects, parsed, is_rejected, these) %}
+INSERT INTO {{ rejects }} (_load_ts, file_name, line_no, raw_text, error_class, field, _load_id)
+SELECT {{ place }}, _raw_text, _fate, _field, _load_id
+FROM {{ parsed }}
+WHERE {{ is_rejected }} AND {{ these }}
+    AND ({{ place }}) GLOBAL NOT IN (SELECT {{ place }} FROM {{ parsed }} WHERE _fate = 'kept')
+{% endmacro %}
+
+{# These two are on the warehouse. #}
+{% macro reopen_parses() %}
+UPDATE meta.message_parses SET is_done = false WHERE table_name = %s AND arrived_at = ANY(%s::timestamptz[])
+{% endmacro %}
+
+{% macro forget_parses() %}
+DELETE FROM meta.message_parses WHERE table_name = %s AND arrived_at = ANY(%s::timestamptz[])
+{% endmacro %}

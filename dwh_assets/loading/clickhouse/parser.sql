@@ -1,0 +1,93 @@
+{# Each conversion gives NULL for a text that the type cannot hold exactly. #}
+{% macro convert(field, text, re) %}
+{% set conversion = field.rule.conversion %}
+{% set number = "replaceOne(" ~ text ~ ", " ~ re.mark ~ ", '')" if "number" in field.rule.kinds else text %}
+{% if conversion == "text" %}
+{{ text }}
+{% elif conversion == "nested" %}
+replaceRegexpAll({{ text }}, {{ re.marked_number }}, '\\1')
+{% elif conversion == "exact" %}
+if(toString(accurateCastOrNull({{ number }}, {{ field.base }})) = {{ number }}, accurateCastOrNull({{ number }}, {{ field.base }}), NULL)
+{% elif conversion == "float" %}
+if(isFinite(toFloat64OrNull({{ number }})), toFloat64OrNull({{ number }}), NULL)
+{% elif conversion == "decimal" %}
+accurateCastOrNull(if(match({{ number }}, {{ field.pattern }}), {{ number }}, NULL), {{ field.base }})
+{% elif conversion == "moment" %}
+parseDateTime64BestEffortOrNull(if(match({{ text }}, {{ field.pattern }}), upper({{ text }}), NULL), {{ field.rule.precision }}, 'UTC')
+{% endif %}
+{% endmacro %}
+
+{% macro is_invalid(field, n) %}
+(NOT _is_plain AND _token_{{ n }} NOT IN ('', 'null') AND NOT match(_token_{{ n }}, {{ field.starts }}))
+{% if not field.is_optional %}
+OR _value_{{ n }} IS NULL
+{% if field.rule.conversion == "text" %}
+OR (assumeNotNull(_value_{{ n }}) < '!' AND NOT match(assumeNotNull(_value_{{ n }}), '\\S'))
+{% endif %}
+{% elif field.rule.conversion != "text" %}
+OR (_value_{{ n }} IS NULL AND _texts.{{ n }} IS NOT NULL)
+{% endif %}
+{% endmacro %}
+
+{% macro parse(lines, fields, texts, re, load_id) %}
+{% set keys = fields | map(attribute="key") | join(", ") %}
+SELECT
+    {% for field in fields %}
+    {% if field.is_optional %}
+    _value_{{ loop.index }},
+    {% else %}
+    ifNull(_value_{{ loop.index }}, defaultValueOfTypeName({{ field.base }})),
+    {% endif %}
+    {% endfor %}
+    file_name, line_no, {{ load_id }}, _load_ts,
+    multiIf(NOT _is_object, 'not_an_object', _missing > 0, 'keyset_mismatch', _invalid > 0, 'field_invalid', '') AS _class,
+    [{{ keys }}][multiIf(NOT _is_object, 0, _missing > 0, _missing, _invalid)],
+    if(_class = '', '', raw_text),
+    arrayFilter(key -> key NOT IN ({{ keys }}), _pairs.1)
+FROM (
+    SELECT
+        *,
+        multiIf(
+            {% for field in fields %}
+            {{ "0" if field.is_optional else "_texts." ~ loop.index ~ " IS NULL AND _token_" ~ loop.index ~ " = ''" }}, {{ loop.index }},
+            {% endfor %}
+            0
+        ) AS _missing,
+        multiIf(
+            {% for field in fields %}
+            {{ is_invalid(field, loop.index) }}, {{ loop.index }},
+            {% endfor %}
+            0
+        ) AS _invalid,
+        if(
+            _is_plain,
+            _missing = 0 OR isValidJSON(raw_text),
+            (notEmpty(_pairs) OR JSONType(_odd) = 'Object') AND NOT match(_odd, {{ re.marked_key }})
+        ) AS _is_object
+    FROM (
+        SELECT
+            *
+            {% for field in fields %}
+            , {{ convert(field, "_texts." ~ loop.index, re) }} AS _value_{{ loop.index }}
+            , (_pairs.2)[indexOf(_pairs.1, {{ field.key }})] AS _token_{{ loop.index }}
+            {% endfor %}
+        FROM (
+            SELECT
+                *,
+                JSONExtract(if(_is_plain, raw_text, _odd), {{ texts }}) AS _texts,
+                JSONExtractKeysAndValuesRaw(_odd) AS _pairs
+            FROM (
+                SELECT
+                    *,
+                    {# The 0 that is added and cut off again keeps the last search from starting inside a string. #}
+                    multiIf(
+                        _is_plain, '',
+                        NOT match(raw_text, {{ re.has_long_number }}), raw_text,
+                        substring(replaceRegexpAll(raw_text || ' 0', {{ re.next_number }}, {{ re.marked }}), 1, -7)
+                    ) AS _odd
+                FROM (SELECT file_name, line_no, raw_text, _load_ts, match(raw_text, {{ re.plain }}) AS _is_plain FROM {{ lines }})
+            )
+        )
+    )
+)
+{% endmacro %}
