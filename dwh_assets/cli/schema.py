@@ -60,10 +60,10 @@ def _draft(name: str) -> None:
     from dwh_assets.schema.draft import DESTROYS
     from dwh_assets.schema.next_migration import write_drafts
 
-    paths = write_drafts(Project.open(), name)
-    for path in paths:
-        print(f"Wrote {os.path.relpath(path)}")
+    path = None
+    for path in write_drafts(Project.open(), name):
+        print(f"Wrote {os.path.relpath(path)}", flush=True)
         for line in path.read_text(encoding="utf-8").splitlines():
             if line.startswith(f"-- {DESTROYS}"):
                 print(f"  {line.removeprefix('-- ')}")
-    print("Read it, then run dwh migrate." if paths else "Nothing to draft: the migrations match the table files.")
+    print("Read it, then run dwh migrate." if path else "Nothing to draft: the migrations match the table files.")

@@ -8,6 +8,7 @@ from dwh_assets.authoring.init import own_sql
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.project import Project
+from dwh_assets.schema import clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps
 from dwh_assets.schema.drift import differences
 from dwh_assets.schema.migrations import read_series, rehearsal
@@ -18,14 +19,20 @@ from resources.postgres import Session
 _LONGEST_NAME = 100
 
 
-def write_drafts(project: Project, name: str) -> list[Path]:
-    """No database is changed."""
+def write_drafts(project: Project, name: str) -> Iterator[Path]:
+    """No database is changed. The warehouse's draft is written even if ClickHouse's then cannot be."""
     words = re.findall(r"[^\W_]+", name.removesuffix(".sql").lower())
     if not words or len(name) > _LONGEST_NAME:
         raise UsageError(f"--draft needs a name of at most {_LONGEST_NAME} characters, as in --draft add_city.")
     folder = own_sql(project.settings) / "migrations"
-    drafts = {"greenplum": _warehouse_steps(project)}
-    return [_write(folder / engine, words, found) for engine, found in drafts.items() if found]
+    for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", _clickhouse_steps)):
+        if found := find_steps(project):
+            yield _write(folder / engine, words, found)
+
+
+def _clickhouse_steps(project: Project) -> list[Step]:
+    undo = "drop what it creates or adds, last first, and restore from a backup what it drops or retypes."
+    return [Step(statement, undo) for statement in clickhouse.draft(project)]
 
 
 def _warehouse_steps(project: Project) -> list[Step]:
@@ -53,7 +60,7 @@ def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
 
 def _write(folder: Path, words: Sequence[str], found: Sequence[Step]) -> Path:
     number = max((migration.number for migration in read_series(folder)), default=0) + 1
-    undo = [step.undo for step in reversed(found) if step.undo] or ["nothing."]
+    undo = list(dict.fromkeys(step.undo for step in reversed(found) if step.undo)) or ["nothing."]
     header = commented(f"Purpose: {' '.join(words)}.\nUndo: " + "\n      ".join(undo))
     path = folder / f"{number:04}_{'_'.join(words)}.sql"
     folder.mkdir(parents=True, exist_ok=True)

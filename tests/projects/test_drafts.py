@@ -130,6 +130,29 @@ def test_a_table_may_change_how_it_treats_deleted_rows(shop, draft):
         assert shop.rows(f"SELECT count(*), sum(({live[new]})::integer) FROM ods.items") == [(kept, 33)]
 
 
+def test_one_command_drafts_for_both_engines(shop):
+    shop.write(
+        "ads.revenue",
+        """\
+        /*
+        description: A copy for dashboards.
+        engine: clickhouse
+        copy_of: dm.revenue
+        key: [product]
+        columns:
+          product: String
+          revenue: Decimal(12, 2)
+        */
+        """,
+    )
+    edit(shop, "dm.revenue", ("numeric(12,2)", "numeric(12,2)\n  lines: bigint"), (" FROM", ", count(*) AS lines FROM"))
+    written = [f"{path.parent.name}/{path.name}" for path in write_drafts(Project.open(), "copy")]
+    assert written == ["greenplum/0002_copy.sql", "clickhouse/0001_copy.sql"]
+    shop.migrate()
+    assert list(write_drafts(Project.open(), "again")) == []
+    assert shop.sync()["ads.revenue"].change.inserted == 3
+
+
 def test_only_a_type_that_holds_every_value_counts_as_safe():
     safe = [("integer", "bigint"), ("integer", "numeric(12,2)"), ("numeric(5,2)", "numeric"), ("uuid", "text")]
     lossy = [("integer", "numeric(11,2)"), ("numeric(5,2)", "numeric(5,3)"), ("bigint", "double precision")]
@@ -139,6 +162,6 @@ def test_only_a_type_that_holds_every_value_counts_as_safe():
 
 def test_a_draft_needs_a_project_and_a_name(site):
     with pytest.raises(UsageError, match="is not a project"):
-        write_drafts(Project.open(), "next")
+        next(write_drafts(Project.open(), "next"))
     with pytest.raises(UsageError, match="needs a name"):
-        write_drafts(Project.open(), os.pardir)
+        next(write_drafts(Project.open(), os.pardir))
