@@ -62,7 +62,7 @@ def send_alerts(turn: Turn, errors: Mapping[str, str | None], audits: Collection
 def alerting(
     turn: Turn, tables: Collection[str], warn: Callable[[str], object], audits: Collection[str] = ()
 ) -> Iterator[None]:
-    """An error that keeps the tables from starting, such as a source that is down, counts for those furthest upstream."""
+    """An error that keeps the tables from starting, such as a dead source, counts for those furthest upstream."""
     try:
         yield
     except DwhError as error:

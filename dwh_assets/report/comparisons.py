@@ -39,6 +39,7 @@ class Line:
         difference = (self.warehouse or Decimal()) - (self.source or Decimal())
         sides = ("no row" if side is None else f"{side:,f}" for side in (self.warehouse, self.source))
         share = f"{difference / abs(self.source):+.2%}" if difference and self.source else ""
+        share = "under 0.01%" if share[1:] == "0.00%" else share
         below = [line.shown() for line in self.lines]
         return [self.name, *sides, f"{difference:+,f}" if difference else "", share, self.differing, self.due, below]
 
