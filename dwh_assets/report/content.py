@@ -1,6 +1,6 @@
-"""All that the report shows, read from one snapshot. It takes no lock, so no load waits for it."""
+"""All that the report shows, read from one snapshot. No load of the warehouse waits for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -9,6 +9,7 @@ from dwh_assets.loading.turn import look
 from dwh_assets.project import Project
 from dwh_assets.report.comparisons import Comparison, read_comparisons
 from dwh_assets.report.days import Grid, read_grid
+from dwh_assets.report.messages import RejectedMessages, read_rejected_messages
 from dwh_assets.report.problems import Problem, read_problems
 from resources.sql import Statements
 
@@ -33,6 +34,7 @@ class Content:
     rejects: Listing
     acceptances: Listing
     history: Listing
+    messages: RejectedMessages | None
 
     @property
     def failing_tables(self) -> set[str]:
@@ -55,7 +57,7 @@ def read_content(project: Project) -> Content:
             for listing in ("errors", "open_days", "checks", "rejects", "acceptances", "history")
         }
         last_day = settings.today() + timedelta(catalog.project.days_ahead)
-        return Content(
+        content = Content(
             env=settings.env,
             read_at=read_at,
             last_load=max(loaded.values(), default=None),
@@ -63,5 +65,8 @@ def read_content(project: Project) -> Content:
             problems=read_problems(session, catalog),
             grid=read_grid(session, catalog, settings.first_day(), last_day),
             comparisons=read_comparisons(session, catalog),
+            messages=None,
             **listings,
         )
+    # With the snapshot closed, since this may have to wait.
+    return replace(content, messages=read_rejected_messages(project, loaded))

@@ -141,6 +141,30 @@ function setUpVolumes() {
   return dated.length && drawVolume(troubled ?? dated.find((row) => row.source_rows) ?? dated[0]);
 }
 
+function drawRejectedMessages(counts) {
+  const series = (name, own) => ({
+    type: "bar",
+    name: plain(name),
+    x: own.map(([day]) => day),
+    y: own.map((count) => count[3]),
+    width: 0.85 * DAY,
+  });
+  const byClass = Map.groupBy(counts, ([, feed, errorClass]) => `${errorClass} (${feed})`);
+  const traces = [...byClass.keys()].sort().map((name) => series(name, byClass.get(name)));
+  // At least two weeks, or the first day's bar would fill the chart.
+  const last = Date.parse(counts.at(-1)[0]);
+  const range = [Math.min(Date.parse(counts[0][0]), last - 13 * DAY) - DAY / 2, last + DAY / 2];
+  return plot("rejected", traces, {
+    height: 240,
+    barmode: "stack",
+    showlegend: true,
+    hovermode: "x unified",
+    colorway: ["#175fb0", "#7fb2e5", "#c76a12", "#f2bd7d", "#8e3fb0", "#cfa6e0"],
+    xaxis: { type: "date", range: range.map((time) => new Date(time).toISOString()) },
+    yaxis: { title: { text: "lines by UTC day of arrival" } },
+  });
+}
+
 // The row of a month, a day or a part. The rows beneath it exist only while it is open.
 function drillRow([name, warehouse, source, difference, share, differing, due, lines], depth) {
   const row = document.createElement("tr");
@@ -172,4 +196,6 @@ function drillRow([name, warehouse, source, difference, share, differing, due, l
 document.querySelectorAll(".drill tbody").forEach((body, place) => {
   body.append(...data.comparisons[place].at(-1).map((month) => drillRow(month, 0)));
 });
-Promise.all([drawHeatMap(), setUpVolumes()]).then(() => (document.body.dataset.drawn = "true"));
+const rejected = data.messages?.counts ?? [];
+const charts = [drawHeatMap(), setUpVolumes(), rejected.length && drawRejectedMessages(rejected)];
+Promise.all(charts).then(() => (document.body.dataset.drawn = "true"));

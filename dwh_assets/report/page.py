@@ -57,7 +57,8 @@ def render(content: Content) -> str:
         "literal": literal,
     }
     comparisons = [comparison.total.shown() for comparison in content.comparisons]
-    data = {"today": str(content.read_at.date()), "grid": content.grid, "comparisons": comparisons}
+    today = str(content.read_at.date())
+    data = {"today": today, "grid": content.grid, "comparisons": comparisons, "messages": content.messages}
     scripts = [get_plotlyjs(), (_FOLDER / "page.js").read_text(encoding="utf-8")]
     return pages.get_template("page.html").render(
         report=content,
