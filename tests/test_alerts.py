@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from dwh_assets.alerts import alerting, send_alerts
+from dwh_assets.definitions.report import report_definitions
 from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Request
 from dwh_assets.loading.turn import take_turn
@@ -165,6 +166,18 @@ def test_an_alert_is_tried_again_only_where_it_was_not_taken(shop, receiver, mon
 
         receiver.refusing = set()
         assert (run(), run(), receiver.take()) == ([], [], [("mail", title)])
+
+
+def test_a_sensor_delivers_what_a_run_could_not(shop, receiver):
+    shop.source("UPDATE orders SET amount = -1 WHERE id = 1")
+    receiver.refusing = {"sales"}
+    run()
+    project = Project.open()
+    sensor = report_definitions(project.catalog, project.settings).get_sensor_def("unsent_alerts")
+    assert "will be tried again" in sensor().skip_message
+    receiver.refusing = set()
+    assert sensor().skip_message == "No alert is waiting."
+    assert receiver.take() == [("sales", "Failed: ods.orders")]
 
 
 def test_a_mistaken_setting_is_named_and_its_value_is_not(shop, receiver, monkeypatch, caplog):
