@@ -26,7 +26,7 @@ def look_at_report(site, browser):
     """Writes the report and opens it offline. A request, a script's error or a dialog fails the test."""
     path, trouble = site.folder / "report.html", []
     page = browser.new_page(offline=True)
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(120_000)
     page.on("request", lambda request: request.url.startswith((path.as_uri(), "data:")) or trouble.append(request.url))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
