@@ -112,6 +112,7 @@ def test_a_click_a_backfill_the_sensor_and_the_checks(demo):
         demo.run("ods.bookings", days=[days[3] + timedelta(1)])
 
         demo.dwh("demo", "--advance", 1)
+        wait_for(lambda: demo.rows("SELECT 1 FROM fact.flight_sales WHERE book_date > %s", days[3] + timedelta(1)))
         assert set(statuses(demo, "dagster/sensor_name=source_changes")) == {"SUCCESS"}
         demo.assert_matches_source()
         page.goto(f"{url}/assets/fact/flight_sales?view=checks")

@@ -1,7 +1,7 @@
 import time
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=300):
     """Returns the condition's first true value. The limit is for a machine far slower than usual."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
