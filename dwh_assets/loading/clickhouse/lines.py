@@ -95,6 +95,8 @@ def _is_finished(line: bytes) -> bool:
     """Whether a last line without its LF is anything but the beginning of an object."""
     try:
         json.loads(line.decode(errors="replace"), parse_int=str, strict=False)
-    except (ValueError, RecursionError):
-        return not line.lstrip().startswith(b"{")
+    except json.JSONDecodeError as error:
+        return error.msg == "Extra data" or not line.lstrip().startswith(b"{")
+    except RecursionError:
+        return False
     return True

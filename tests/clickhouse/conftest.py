@@ -1,0 +1,71 @@
+"""`feeds` runs on the embedded engine, and `sharded` on the emulated cluster of two shards.
+
+With DWH_TEST_CLICKHOUSE_DSN, and DWH_TEST_CLICKHOUSE_CLUSTER if it is a cluster, `sharded` runs on that server instead.
+It must have none of the databases below, and serves one test at a time.
+"""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from dwh_assets.loading.clickhouse import clock
+from resources.clickhouse import ClickHouse
+from resources.settings import Settings
+from tests.clickhouse.feeds import Feeds
+from tests.site import ROOT
+
+DATABASES = ("meta", "stg", "ods", "dm", "ads")
+
+
+@pytest.fixture(scope="session")
+def cluster_settings(tmp_path_factory):
+    if dsn := os.environ.get("DWH_TEST_CLICKHOUSE_DSN"):
+        yield {"DWH_CLICKHOUSE_DSN": dsn, "DWH_CLICKHOUSE_CLUSTER": os.environ.get("DWH_TEST_CLICKHOUSE_CLUSTER", "")}
+        return
+    command = [sys.executable, "-m", "tests.clickhouse.two_shards", tmp_path_factory.mktemp("shards")]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
+        port = int(server.stdout.readline())
+        yield {"DWH_CLICKHOUSE_DSN": f"http://127.0.0.1:{port}", "DWH_CLICKHOUSE_CLUSTER": "two"}
+        server.kill()
+
+
+@contextmanager
+def migrated(site, settings=None):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (settings or {}).items():
+            patch.setenv(name, value)
+        feeds = Feeds(site)
+        patch.setattr(clock, "now", lambda: feeds.now)
+        if not settings:
+            site.migrate()
+            yield feeds
+            return
+        with ClickHouse(Settings.load()).session() as session:
+            assert not {name for (name,) in session.rows("SELECT name FROM system.databases")} & set(DATABASES)
+            try:
+                site.migrate()
+                yield feeds
+            finally:
+                for name in DATABASES:
+                    session.execute(f"DROP DATABASE IF EXISTS {name} {session.layout.on_cluster} SYNC")
+
+
+@pytest.fixture
+def feeds(site):
+    with migrated(site) as feeds:
+        yield feeds
+
+
+@pytest.fixture
+def sharded(site, cluster_settings):
+    with migrated(site, cluster_settings) as feeds:
+        yield feeds
+
+
+@pytest.fixture
+def sharded_airline(airline, cluster_settings):
+    with migrated(airline, cluster_settings) as feeds:
+        yield feeds

@@ -1,0 +1,71 @@
+import json
+from decimal import Decimal
+
+from tests.clickhouse.feeds import EVENT, MESSAGES, ORDER, event, written
+
+NOT_OBJECTS = ["[1, 2]", "null", "7", '"text"', "{", event(1) + " x", event(1)[:-1], "{1: 2.5}", '{"url": 01.5}']
+BAD_EVENTS = {
+    "event_id": ["1.9", "1.0", "9007199254740993.0", "1e3", "true", '"5"', "-1", str(2**64), "null", "[1]", "1e999"],
+    "event_time": [
+        *('"2025-02-30T00:00:00Z"', '"2025-03-04T10:00:00"', '"2025-03-04"', '"1899-12-31T00:00:00Z"', "1741082400"),
+        *('"9999-01-01T00:00:00Z"', '"2025-03-04T24:00:00Z"', '"2025-03-04T10:00:00.0000000001Z"', '""'),
+    ],
+    "url": ["5", "5.5", "false", '{"a": 1}', '""', '"  "', "null"],
+    "referer": ["5", "[]"],
+}
+BAD_ORDERS = {
+    "total": ['"1.005"', "1.005", "19.9999999999999999999", "1e2", '"1,50"', '"NaN"', '""', '"."', "1" + "0" * 16],
+    "user_id": [str(2**63), str(-(2**63) - 1)],
+    "items": ['"[]"', "{}", "null"],
+    "snapshot_date": ['"2025-02-30"', '"1969-12-31"', '"2150-01-01"', '"2025-03-01T10:00:00Z"', "20250301"],
+}
+
+
+def test_each_bad_line_is_rejected_with_its_class_and_field(feeds):
+    expected = {}
+    for source, message, bad in (("event", EVENT, BAD_EVENTS), ("order", ORDER, BAD_ORDERS)):
+        cases = dict.fromkeys(NOT_OBJECTS, ("not_an_object", ""))
+        cases["{}"] = ("keyset_mismatch", next(iter(message)))
+        for key in message:
+            # A missing key is named before an invalid one.
+            rest = {name: None for name in message if name != key}
+            cases[json.dumps(rest)] = cases[json.dumps({n: message[n] for n in rest})] = ("keyset_mismatch", key)
+        cases |= {written(message, key, text): ("field_invalid", key) for key, texts in bad.items() for text in texts}
+        feeds.land(f"{source}s/bad.jsonl", cases)
+        expected[source] = cases
+    feeds.site.sync(MESSAGES)
+    for source, cases in expected.items():
+        found = feeds.rows(f"SELECT raw_text, error_class, field FROM ods.{source}_errors_dist ORDER BY line_no")
+        assert found == [(line, *fault) for line, fault in cases.items()]
+        assert feeds.column(f"SELECT count() FROM ods.{source}_v") == [0]
+
+
+def test_values_arrive_exactly(feeds):
+    url = "/a?q='1.5'\\ \"é\"\n\t✈ 2e5"
+    feeds.land(
+        "events/a.jsonl",
+        [
+            event(2**64 - 1, url=url, event_time="2025-03-04t13:00:00.123456789+03:00", referer=None),
+            event(0, url=url, event_time="1900-01-01 00:00:00z", referer="", score=1.5, extra={"a": [1]}),
+        ],
+    )
+    items = '[{"price":0.10000000000000000001,"n":123456789012345678901,"s":"1.5"},2.50]'
+    totals = {"a": "9999999999999999.99", "b": '"-0.10"', "c": "7", "d": "1.500", "e": "0.07"}
+    lines = [written(ORDER | {"order_id": name}, "total", text) for name, text in totals.items()]
+    feeds.land("orders/a.jsonl", [*lines, written(ORDER | {"order_id": "f"}, "items", items)])
+    outcomes = feeds.site.sync(MESSAGES)
+    assert feeds.rows("SELECT event_id, url, toString(event_time), referer FROM ods.event_v ORDER BY 1") == [
+        (0, url, "1900-01-01 00:00:00.000000000", ""),
+        (2**64 - 1, url, "2025-03-04 10:00:00.123456789", None),
+    ]
+    assert feeds.rows("SELECT order_id, total, items FROM ods.order_v ORDER BY 1") == [
+        *((name, Decimal(text.strip('"')), "[]") for name, text in totals.items()),
+        ("f", Decimal("10.5"), items),
+    ]
+    [warning] = outcomes["ods.event"].results
+    assert (warning.status, warning.finding.check.name) == ("warned", "keys_are_known")
+    assert "'score'" in warning.message
+    assert "'extra'" in warning.message
+    # No rejects at all: an empty summary over empty sources passes.
+    assert feeds.summary() == {}
+    assert feeds.faults(MESSAGES) == []

@@ -1,0 +1,154 @@
+import shutil
+import socket
+
+import pytest
+
+from dwh_assets.project import Project
+from dwh_assets.schema.clickhouse import draft
+from resources import clickhouse_adhoc
+from resources.clickhouse import ClickHouse
+from resources.clickhouse_sql import Layout, literal, statements
+from resources.errors import DwhError, UsageError
+from resources.settings import Settings
+from tests.clickhouse.feeds import DAY, EVENTS, Feeds, event
+from tests.site import ROOT
+
+TAPS = """/*
+description: Taps.
+engine: clickhouse
+parses: stg.taps_raw
+key: [id]
+columns: {id: UInt8, %s}
+*/"""
+PER_DAY = """/*
+description: Taps per day.
+engine: clickhouse
+key: [day]
+partition: day
+same_days: true
+settings: {%s}
+adds_up:
+  counted: {sums: [taps], to: "SELECT toDate(_load_ts) AS day, 1 AS taps FROM ods.taps"}
+checks: {few: taps < 3}
+columns: {day: Date, taps: UInt64, rows: String}
+*/
+SELECT toDate(_load_ts) AS day, count() AS taps, toString(getSetting('max_block_size')) AS rows
+FROM ods.taps WHERE id != 9 GROUP BY day"""
+
+
+def write_draft(site):
+    folder = site.folder / "sql/migrations/clickhouse"
+    folder.mkdir(parents=True, exist_ok=True)
+    text = "\n".join(draft(Project.open()))
+    (folder / f"{len(list(folder.iterdir())) + 1}_drafted.sql").write_text(text)
+    return text
+
+
+@pytest.fixture
+def taps(site):
+    """A feed of the project's own."""
+    site.write("stg.taps_raw", "/*\n{description: Lines, engine: clickhouse, feed: taps, keep_days: 3}\n*/")
+    site.write("ods.taps_errors", "/*\n{description: Bad, engine: clickhouse, rejects_of: ods.taps, keep_days: 9}\n*/")
+    site.write("ods.taps", TAPS % "ok: Bool")
+    site.write("dm.taps", PER_DAY % "")
+    write_draft(site)
+    site.migrate()
+    return Feeds(site)
+
+
+def test_the_migrations_match_the_table_files_and_parse_for_a_cluster(feeds):
+    assert draft(feeds.project) == []
+    script = "\n".join(path.read_text() for path in sorted((ROOT / "sql/migrations/clickhouse").glob("*.sql")))
+    ddl = ", ".join(map(literal, statements(Layout("main").render(script))))
+    parsed = feeds.column(f"SELECT formatQuerySingleLine(arrayJoin([{ddl}]))")
+    assert all(" ON CLUSTER main" in statement for statement in parsed)
+    assert all("ENGINE = Replicated" in statement for statement in parsed if "_rep ON CLUSTER" in statement)
+    assert feeds.column("SELECT name FROM system.tables WHERE database = 'dm' ORDER BY 1") == [
+        f"dq_errors_daily_{suffix}" for suffix in ("dist", "rep", "stage_dist", "stage_rep", "v")
+    ]
+
+
+def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
+    site = taps.site
+    taps.land("taps/a.jsonl", ['{"id": 1, "ok": true, "x": 0.1}', '{"id": 256, "ok": true}', '{"id": 2, "ok": 1}'])
+    site.sync()
+    site.write("ods.taps", TAPS % "x: Nullable(Float64), ok: Bool")
+    with pytest.raises(UsageError, match=r"the column ods\.taps_rep\.x is missing"):
+        site.sync()
+    assert "DESTROYS" not in write_draft(site)
+    with pytest.raises(UsageError, match=r"lacks migration clickhouse/2_drafted\.sql"):
+        site.sync()
+    site.migrate()
+    site.run(days=taps.column("SELECT day FROM dm.taps_v"))
+    assert taps.rows("SELECT id, x, ok FROM ods.taps_v") == [(1, 0.1, True)]
+    assert taps.column("SELECT field FROM ods.taps_errors_dist ORDER BY line_no") == ["id", "ok"]
+
+    site.write("ods.taps", TAPS % "x: Nullable(Int8)")
+    text = write_draft(site)
+    assert "-- DESTROYS DATA: the values of ods.taps_rep.ok" in text
+    assert "-- DESTROYS DATA: values of Nullable(Float64) that Nullable(Int8) cannot hold" in text
+    site.migrate()
+    assert taps.rows("SELECT x, ok FROM ods.taps_dist FINAL") == [(0.1, True)]
+
+
+def test_a_failed_check_keeps_the_published_day(taps):
+    for number, (ids, check) in enumerate([([1], None), ([9], "counted"), ([2, 3], "few")]):
+        taps.land(f"taps/{number}.jsonl", [f'{{"id": {n}, "ok": true}}' for n in ids])
+        failures = "".join(taps.site.sync()["dm.taps"].failures)
+        assert f"fails {check}" in failures if check else not failures
+        assert taps.column("SELECT taps FROM dm.taps_v") == [1]
+
+
+def test_a_run_overrides_the_settings_of_the_table_file_and_that_those_of_the_project(taps):
+    site = taps.site
+    taps.land("taps/a.jsonl", ['{"id": 1, "ok": true}'])
+    (site.folder / "sql/project.yaml").write_text("clickhouse: {max_block_size: 100}")
+    site.sync()
+    days, used = taps.column("SELECT day FROM dm.taps_v"), "SELECT rows FROM dm.taps_v"
+    assert taps.column(used) == ["100"]
+    site.write("dm.taps", PER_DAY % "max_block_size: 200")
+    site.sync()
+    assert taps.column(used) == ["200"]
+    site.run("dm.taps", days=days, settings={"clickhouse.max_block_size": "300", "work_mem": "8MB"})
+    assert taps.column(used) == ["300"]
+    for name, cause in (("max_bock_size", "has no setting"), ("async_insert", "cannot be changed")):
+        with pytest.raises(DwhError, match=cause):
+            site.run("dm.taps", days=days, settings={f"clickhouse.{name}": "1"})
+
+
+def test_an_emptied_clickhouse_is_loaded_anew(feeds):
+    feeds.land("events/a.jsonl", [event(1), "oops"])
+    feeds.site.sync(EVENTS)
+    shutil.rmtree(Settings.load().home / "clickhouse")
+    with pytest.raises(UsageError, match="Run dwh migrate"):
+        feeds.site.run(EVENTS, days=[DAY])
+    feeds.site.migrate()
+    feeds.site.sync(EVENTS)
+    assert (feeds.events(), len(feeds.rejects())) == ([1], 1)
+
+
+def test_a_query_waits_its_turn_and_only_reads(feeds):
+    server = ClickHouse(Settings.load())
+    with server.session():
+        query = feeds.site.start(
+            "query", "--clickhouse", r"SELECT 'a\t''b\\' AS x, NULL AS y, toDecimal64(1.5, 2) AS z;"
+        )
+        assert "Waiting" in query.stderr.readline()
+    assert query.communicate()[0] == "x,y,z\na\t'b\\,,1.50\n"
+    assert list(clickhouse_adhoc.ask(server, "SELECT event_id FROM ods.event_v", write=False)) == [["event_id"]]
+    for sql in ("DROP VIEW ods.event_v", "INSERT INTO ods.event_dist (event_id) SELECT 1", "SET readonly = 0"):
+        with pytest.raises(UsageError, match="Add --write"):
+            clickhouse_adhoc.ask(server, sql, write=False)
+    clickhouse_adhoc.ask(server, "INSERT INTO ods.event_dist (event_id) VALUES (4)", write=True)
+    assert feeds.events() == [4]
+
+
+@pytest.mark.parametrize("dsn", ["http://u:secret@127.0.0.1:{}", "http://u:secret/x@127.0.0.1:{}", "u:secret@{}"])
+def test_a_bad_dsn_is_reported_without_its_password(dsn, monkeypatch, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DWH_PROJECT", str(tmp_path))
+        monkeypatch.setenv("DWH_CLICKHOUSE_DSN", dsn.format(closed.getsockname()[1]))
+        with pytest.raises(DwhError, match="DWH_CLICKHOUSE_DSN") as raised, ClickHouse(Settings.load()).session():
+            pass
+    assert "secret" not in str(raised.value)
