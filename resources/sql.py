@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from psycopg2.extensions import QuotedString
 
 # Stands for the rows that have no day: all of an undated table, and those whose day cannot be told.
 NO_DAY = date.min
@@ -29,9 +28,8 @@ def relation(table: str) -> str:
 
 def literal(value: object) -> str:
     """A quoted string, for statements that embed a user's SQL and so cannot take bound values."""
-    quoted = QuotedString(str(value))
-    quoted.encoding = "utf8"
-    return quoted.getquoted().decode() if "\\" not in str(value) else "E" + quoted.getquoted().decode().lstrip(" E")
+    text = str(value).replace("'", "''")
+    return "E'" + text.replace("\\", "\\\\") + "'" if "\\" in text else f"'{text}'"
 
 
 def listed(columns: Iterable[str], alias: str = "") -> str:

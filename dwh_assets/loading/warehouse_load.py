@@ -131,7 +131,8 @@ class WarehouseLoad(Load[W]):
             if self._quarantining():
                 writer.scratch("rejects", SQL.no_rejects(table))
                 for quarantining in self._quarantining():
-                    writer.set_aside(quarantining, built, built.days, expected)
+                    if built.days and quarantining.is_bad(built) != "false":
+                        writer.set_aside(quarantining, built, built.days, expected)
             subject = replace(
                 built,
                 rows=table.live_rows,

@@ -15,6 +15,8 @@ columns:
   src_date: {type: date, required: true, doc: The day of the payment}
 on_failure:
   no_orphans: warn
+  # Any share: every row whose paid_at cannot be read falls among the rows without a day.
+  values_cast: {quarantine: 1}
 */
 SELECT payment_id, book_ref, paid_at, amount, payer_name, src_date
 FROM stg.payments

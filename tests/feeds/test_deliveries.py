@@ -160,7 +160,6 @@ def test_a_totals_row_is_named_and_counts_as_no_payment(feeds):
 
 
 def test_values_that_cannot_be_read_become_rejects_and_an_unknown_booking_warns(feeds):
-    feeds.declare("ods.payments", add="  values_cast: {quarantine: 1}")
     feeds.pay("a.csv", *[(f"G{n}", 3, 1) for n in range(4)], ("P1", 3, "n/a"), ("P2", 3, "NaN"), ("P3", 3, "1.23456"))
     times = {"P4": "2025-02-30", "P5": "today", "P6": "9999-12-31", "P7": "2025-03-03 10:00 GMT+3"}
     good = "".join(f"H{n},B9,2025-03-04,1,\n" for n in range(4))
