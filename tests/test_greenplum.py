@@ -37,9 +37,9 @@ def recorded(monkeypatch, before=lambda session, sql: sql):
     """Collects what `before` makes of each statement that goes to the warehouse."""
     found = []
     with monkeypatch.context() as patch:
-        for name in ("execute", "rows"):
+        for name, method in {"execute": Session.execute, "rows": Session.rows}.items():
 
-            def spy(self, sql, parameters=None, real=getattr(Session, name)):
+            def spy(self, sql, parameters=None, real=method):
                 if "warehouse" in self.server:
                     found.append(before(self, sql) if parameters is None else sql)
                 return real(self, sql, parameters)

@@ -125,7 +125,7 @@ class Runner:
             sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {_summary(outcome)}\n")
             sys.stdout.flush()
         others = [result.message for result in outcome.results if result.status not in ("failed", "waiting", "due")]
-        _warn([*abridged(outcome.failures), *abridged(others)])
+        _warn([*abridged(outcome.failures), *abridged(others), *abridged(outcome.notes)])
 
 
 def _summary(outcome: Outcome) -> str:

@@ -23,7 +23,6 @@ from resources.postgres import Session
 from resources.sql import NO_DAY
 from resources.warehouse import lock_until_close
 
-
 # The records whose rows each load replaces.
 _REWRITTEN = ("meta.tables", "meta.days", "meta.publishes", "dq.results", "dq.rejects", "dq.comparisons")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-from asset_checks.check import Finding
+from asset_checks.check import Check, Finding
 from asset_checks.subject import Fingerprint
 from dwh_assets.catalog.table import Table
 from dwh_assets.loading.results import Result, Status, describe, masked
@@ -37,6 +37,9 @@ class Verdict:
     @property
     def withheld(self) -> frozenset[date]:
         return frozenset({*self.held, *self.waiting})
+
+    def quarantined(self, check: Check) -> set[date]:
+        return {r.finding.day for r in self.results if r.finding.check == check and r.status == "quarantined"}
 
     def plus(self, results: Iterable[Result]) -> "Verdict":
         return Verdict((*self.results, *results), self.blocked)

@@ -1,6 +1,6 @@
 """Every write to a warehouse table. Readers see none of it before the transaction commits."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -108,11 +108,16 @@ class Writer:
         vanished = self.scratch("vanished", SQL.vanished(table))
         return Candidate(STAGE, False, has_bad_values, frozenset(), prior_days, strays, vanished, mended)
 
-    def set_aside(self, check: RowCheck, subject: Subject, days: Collection[date], candidate: Candidate) -> None:
-        """Moves the check's bad rows on those days from the stage to the scratch table `rejects`."""
-        self.session.execute(SQL.set_aside(self.table, check.name, check.bad_rows(subject), days, candidate))
-        if not candidate.in_place:
-            self.session.execute(f"TRUNCATE vanished; INSERT INTO vanished {SQL.vanished(self.table)}")
+    def set_aside(self, days: Mapping[RowCheck, Collection[date]], subject: Subject, candidate: Candidate) -> None:
+        """Moves each check's bad rows on its days from the stage to the scratch table `rejects`."""
+        if days:
+            self.scratch("rejects", SQL.no_rejects(self.table))
+        for check in days:
+            if days[check] and check.is_bad(subject) != "false":
+                bad_rows = check.bad_rows(subject)
+                self.session.execute(SQL.set_aside(self.table, check.name, bad_rows, days[check], candidate))
+                if not candidate.in_place:
+                    self.session.execute(f"DELETE FROM vanished; INSERT INTO vanished {SQL.vanished(self.table)}")
 
     def publish(self, candidate: Candidate, except_days: Collection[date]) -> Change:
         table, session = self.table, self.session

@@ -104,6 +104,13 @@ UNION ALL
 SELECT {{ seq }}, -(_live::integer), {{ table.logged | listed }} FROM gone
 {% endmacro %}
 
+{% macro no_rejects(table) %}
+SELECT
+    NULL::date AS _day, NULL::text AS _check, NULL::text AS _problem, NULL::text AS _bad_column,
+    NULL::text AS _raw_value, {{ table.staged | listed }}
+FROM {{ table.relation }} WHERE false
+{% endmacro %}
+
 {% macro set_aside(table, check, bad_rows, days, candidate) %}
 INSERT INTO rejects
 SELECT

@@ -123,3 +123,16 @@ def test_personal_values_are_masked_downstream_too(site):
     stored = site.value("SELECT r::text FROM dq.results AS r WHERE status = 'failed'")
     assert "***" in stored
     assert "Secret" not in stored + failure
+
+
+@pytest.mark.parametrize(("policy", "status"), [("warn", "warned"), ("{quarantine: 0.5}", "quarantined")])
+def test_an_orphan_that_was_let_through_is_cleared_when_its_parent_arrives(site, policy, status):
+    small = "key: [id]\ncolumns: {id: integer}\n*/ SELECT id FROM ods.orders WHERE quantity < 50"
+    refer = f"references: [{{table: dim.small, columns: [order_id]}}]\non_failure: {{no_orphans: {policy}}}"
+    shop.create(site, dim__small=small, ods__items=refer).source("UPDATE orders SET quantity = '99' WHERE id = 6")
+    site.sync()
+    assert results(site, "ods.items") == {("no_orphans", DAY[1]): status}
+    site.source("UPDATE orders SET quantity = '1'")
+    site.sync()
+    assert results(site, "ods.items") == {}
+    shop.assert_right(site)

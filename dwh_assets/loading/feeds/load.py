@@ -13,6 +13,7 @@ from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.feeds import FeedTable
 from dwh_assets.catalog.table import Table
 from dwh_assets.loading.changes import Change
+from dwh_assets.loading.entry import Staged
 from dwh_assets.loading.feeds.archive import SQL as ARCHIVE_SQL
 from dwh_assets.loading.feeds.archive import Archive, archive_of
 from dwh_assets.loading.feeds.deliveries import (
@@ -30,7 +31,7 @@ from dwh_assets.loading.results import Result
 from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.verdict import Judge
 from dwh_assets.loading.warehouse_load import WarehouseLoad
-from dwh_assets.loading.writer import STAGE, Candidate, Writer
+from dwh_assets.loading.writer import STAGE, Writer
 from resources.postgres import Session
 from resources.sql import NO_DAY
 
@@ -98,7 +99,7 @@ class FeedLoad(WarehouseLoad[FeedTable]):
         changed = {name: record for name, record in self._records.items() if record != self._on_record.get(name)}
         write_records(session, self.table.name, changed)
 
-    def _stage_and_check(self, writer: Writer, scope: Scope) -> tuple[Scope, Candidate, Subject, list[Finding]]:
+    def stage_and_check(self, writer: Writer, scope: Scope) -> tuple[Staged, list[Finding]]:
         checks = {check.name: check for check in checks_of(self.table, self.catalog)}
         held = [
             Finding(checks[record.held_by], NO_DAY, 0, record.stamp, {"file": self._path(name)}, cause=record.cause)
@@ -106,11 +107,11 @@ class FeedLoad(WarehouseLoad[FeedTable]):
             if record.held_by
         ]
         scope = scope.with_days([NO_DAY] if held else [], bool(self.table.day))
-        scope, candidate, subject, findings = super()._stage_and_check(writer, scope)
-        return scope, candidate, subject, [*held, *findings]
+        staged, findings = super().stage_and_check(writer, scope)
+        return staged, [*held, *findings]
 
-    def _judge(self, subject: Subject) -> Judge:
-        return _FileJudge(**vars(super()._judge(subject)))
+    def judge(self, subject: Subject) -> Judge:
+        return _FileJudge(**vars(super().judge(subject)))
 
     def _path(self, name: str) -> str:
         return f"{self.table.header.feed}/{self._found[name].data.name}"

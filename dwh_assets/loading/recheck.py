@@ -1,0 +1,58 @@
+"""The audit of a warehouse table: its checks on the published rows, and those against a build from scratch."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from asset_checks.audit import audit
+from asset_checks.check import Finding
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.ledger import Day, bookkeeping
+from dwh_assets.loading.load import Outcome
+from dwh_assets.loading.results import write_results
+from dwh_assets.loading.scope import EVERYTHING
+from dwh_assets.loading.verdict import Verdict
+from dwh_assets.loading.writer import STAGE, Candidate, Writer
+from resources.sql import Statements
+
+if TYPE_CHECKING:
+    from dwh_assets.loading.warehouse_load import WarehouseLoad
+
+SQL = Statements(__file__)
+
+
+def recheck(load: "WarehouseLoad[WarehouseTable]", writer: Writer, batch_id: str) -> Outcome:
+    table, session = load.table, writer.session
+    expected = Candidate(STAGE, in_place=True, has_bad_values=load.stage(writer, EVERYTHING, in_place=False))
+    built = load.subject(writer, EVERYTHING, expected)
+    writer.set_aside(dict.fromkeys(load.quarantining(), built.days), built, expected)
+    published = replace(
+        built,
+        rows=table.live_rows,
+        whole=table.live_rows,
+        has_bad_values=False,
+        expected=STAGE,
+        counterparts=lambda text: (SQL.with_rejects(table), built.counterparts(text)[1]),
+    )
+    checks = [check for check in checks_of(table, load.catalog) if not check.loads_only]
+    subject, findings = audit(checks, published)
+    verdict = Verdict(tuple(replace(load.judge(subject), excuse=partial(_excuse, load), is_audit=True)(findings)))
+    with bookkeeping(session):
+        session.execute("DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit'", [table.name])
+        write_results(session, table.name, "audit", batch_id, checks, subject.days, verdict.results)
+        for check in checks:
+            check.keep(subject, batch_id)
+    return Outcome(checks=tuple(c.name for c in checks), results=verdict.results, failures=tuple(verdict.held.values()))
+
+
+def _excuse(load: "WarehouseLoad[WarehouseTable]", finding: Finding) -> str | None:
+    """A difference from other tables, or from the source, may only be due."""
+    name, check = load.table.name, finding.check
+    if not check.reads and check.category != "between layers":
+        return None
+    if load.turn.is_behind(name) or finding.day in load.unsettled_days():
+        return "the next sync"
+    if load.ledger.days(name).get(finding.day, Day()).revisit:
+        return "the day that some of its rows have moved to"
+    return load.turn.awaited(load.table, finding) if check.reads else None
