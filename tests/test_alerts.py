@@ -153,6 +153,20 @@ def test_an_error_before_any_load_is_that_of_the_first_tables(shop, receiver):
     assert receiver.take() == [("all", "Recovered: stg.orders")]
 
 
+def test_an_idle_sync_ends_an_error_and_tries_alerts_again(shop, receiver):
+    shop.source("ALTER TABLE orders RENAME TO gone")
+    process = shop.start("sync")
+    assert "orders" in process.communicate()[1]
+    assert receiver.take() == [("all", "Failed: stg.orders")]
+
+    shop.source("ALTER TABLE gone RENAME TO orders")
+    receiver.refusing = {"all"}
+    assert "will be tried again" in shop.dwh("sync").stderr
+    receiver.refusing = set()
+    assert shop.dwh("sync").stdout == "Nothing has changed.\n"
+    assert receiver.take() == [("all", "Recovered: stg.orders")]
+
+
 def test_an_alert_is_tried_again_only_where_it_was_not_taken(shop, receiver, monkeypatch, caplog):
     monkeypatch.setenv("DWH_ALERTS_SALES_TEAM", f"{receiver.url('chat')}, {receiver.url('mail')}")
     shop.source("UPDATE orders SET amount = -1 WHERE id = 1")

@@ -10,12 +10,10 @@ import yaml
 
 from dwh_assets.authoring.source_catalog import Description, Relation
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.table import SOURCE_DAY, SOURCE_HASH
+from dwh_assets.catalog.table import SCRATCH_COLUMNS, SOURCE_DAY, SOURCE_HASH
 from resources.sql import quote
 
 _LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}
-# Those of a load's scratch tables and change records.
-_SCRATCH_COLUMNS = {"_seq", "_sign", "_live", "_was_live", "_replaced", "_day", "_problem", "_check", "_side", "_hash"}
 _HISTORY_COLUMNS = {"valid_from", "valid_to", "ended_by_delete"}
 
 
@@ -45,7 +43,7 @@ class Plan:
     def names(self) -> dict[str, str]:
         """Each column's name in the warehouse: its own, unless the loader needs that."""
         columns = self.description.columns
-        reserved = _LOADERS_COLUMNS | _SCRATCH_COLUMNS | (_HISTORY_COLUMNS if self.keeps_history else set())
+        reserved = _LOADERS_COLUMNS | SCRATCH_COLUMNS | (_HISTORY_COLUMNS if self.keeps_history else set())
         names = {name: name for name in columns}
         for name in reserved & columns.keys():
             while names[name] in columns:

@@ -21,6 +21,11 @@ Engine = Literal["greenplum", "clickhouse"]
 
 SOURCE_DAY = "src_date"
 SOURCE_HASH = "src_hash"
+# The names that a load's scratch tables and change records use beside a table's own columns.
+SCRATCH_COLUMNS = frozenset(
+    {"_seq", "_sign", "_live", "_was_live", "_replaced", "_day", "_problem", "_check", "_side", "_hash", "_ours"}
+    | {"_bad", "_bad_column", "_raw_value"}
+)
 _EXTRACT_COLUMNS = {
     "src_created_at_ts": Column(
         type="timestamptz", doc="The moment that gives the row its day, or that of the extract"

@@ -10,7 +10,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Quarantine
 from dwh_assets.catalog.query import Query, is_select, name_of, parse
-from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.table import SCRATCH_COLUMNS, SelectTable, SourceTable, Table, WarehouseTable
 
 _MOMENTS = ("date", "timestamp")
 # Values that sqlglot takes for columns.
@@ -63,8 +63,8 @@ def _in_warehouse_table(table: WarehouseTable) -> Iterator[str]:
     if table.distribution != "replicated":
         yield from _unknown("distributed_by", table.distribution, header.columns)
     for name, column in header.columns.items():
-        if name in table.added or name in table.own_columns:
-            yield f"the loader adds the column {name} itself; give yours another name"
+        if name in table.added or name in table.own_columns or name in SCRATCH_COLUMNS:
+            yield f"the loader uses the column name {name} itself; give yours another"
         if len(name.encode()) > 63:
             yield f"the column name {name} is longer than 63 bytes"
         if column.may_arrive_late and not column.references:

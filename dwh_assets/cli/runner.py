@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Self
 
+from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.selection import select
 from dwh_assets.loading.batch import Batch, NotStarted
 from dwh_assets.loading.load import Outcome, Request
@@ -41,10 +42,15 @@ class Runner:
         catalog = self.project.catalog
         with self._turn() as turn:
             tried: list[set[str]] = []
-            while (due := turn.due(self.tables - self._broken)) and due not in tried:
+            while due := turn.due(self.tables - self._broken):
+                if due in tried:
+                    raise DwhError(f"{min(due)} is still due after its run. See dwh status, and run dwh sync again.")
                 tried.append(due)
                 if self._run(turn, tables=catalog.downstream(due) & self.tables - self._broken):
                     break
+            if not self._broken:
+                # Ends the errors of tables that are no longer due, and tries unsent alerts again.
+                _warn(send_alerts(turn, dict.fromkeys(self.tables - due)))
             days = [
                 day
                 for table in catalog
@@ -69,15 +75,18 @@ class Runner:
             return int(not self._run(turn, tables=self.tables, days=days))
 
     def check(self) -> int:
-        with self._turn() as turn:
+        with self._turn(audits=self.tables) as turn:
             return int(not self._run(turn, audits=self.tables))
 
     @contextmanager
-    def _turn(self) -> Iterator[Turn]:
+    def _turn(self, audits: Collection[str] = ()) -> Iterator[Turn]:
         def waiting() -> None:
             print("Another run is loading the warehouse. Waiting for its turn to end.", flush=True)
 
-        with take_turn(self.project.catalog, self.project.engines, waiting) as turn:
+        with (
+            take_turn(self.project.catalog, self.project.engines, waiting) as turn,
+            alerting(turn, self.tables, lambda warning: _warn([warning]), audits),
+        ):
             yield turn
 
     def _run(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from asset_checks.audit import audit
 from asset_checks.check import Finding
+from asset_checks.source_totals import MatchesSource
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.ledger import Day, bookkeeping
@@ -47,9 +48,9 @@ def recheck(load: "WarehouseLoad[WarehouseTable]", writer: Writer, batch_id: str
 
 
 def _excuse(load: "WarehouseLoad[WarehouseTable]", finding: Finding) -> str | None:
-    """A difference from other tables, or from the source, may only be due."""
+    """A difference from other tables, or from the source, may only be due. MatchesSource tells that itself."""
     name, check = load.table.name, finding.check
-    if not check.reads and check.category != "between layers":
+    if isinstance(check, MatchesSource) or (not check.reads and check.category != "between layers"):
         return None
     if load.turn.is_behind(name) or finding.day in load.unsettled_days():
         return "the next sync"

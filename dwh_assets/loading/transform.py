@@ -118,7 +118,7 @@ class Transform(WarehouseLoad[SelectTable]):
             )
 
     def _source_is_ahead(self) -> bool:
-        upstream = self.catalog.built_from(self.table.inputs)
+        upstream = self.catalog.built_from([self.table.name] if self._is_audit else self.table.inputs)
         return any(self.turn.is_behind(name) or self.turn.load_of(name).unsettled_days() for name in upstream)
 
     def _copy_from_source(
