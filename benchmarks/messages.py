@@ -51,6 +51,8 @@ def generate(home: Path, lines: int) -> None:
     with project.engines.clickhouse.session() as session:
         for name, spoiled in files.items():
             session.execute(EVENTS.format(path=literal(home / name), spoiled=spoiled, lines=lines))
+            with (home / name).open() as file:
+                os.fsync(file.fileno())
             os.utime(home / name, (0, 0))
 
 

@@ -17,6 +17,8 @@ from resources.sql import NO_DAY
 # A server is given those that it knows. A table file may override the first group only.
 _DEFAULTS = {
     "max_partitions_per_insert_block": "0",
+    # No load inserts two rows with one key, and looking for them costs more than the insert.
+    "optimize_on_insert": "0",
     "max_query_size": "16777216",
     "date_time_input_format": "best_effort",
 }

@@ -20,15 +20,9 @@ _MARK = "\ufdd0"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _PLAIN: dict[Kind, str] = {"string": _STRING, "number": r"-?\d{1,20}", "boolean": "true|false"}
-_STARTS: dict[Kind, str] = {
-    "string": f'"[^{_MARK}]',
-    "number": rf'[\d-]|"{_MARK}',
-    "boolean": "[tf]",
-    "array": r"\[",
-    "object": r"\{",
-}
 _PATTERNS = {
     "mark": _MARK,
+    "quoted_mark": f'"{_MARK}',
     "has_long_number": rf'^(?:{_STRING}|[^"])*(?:\d[.eE]|\d{{19}})',
     "next_number": rf'((?:{_STRING}|[^"\d-])*)({_NUMBER})',
     "marked": rf'\1"{_MARK}\2"',
@@ -47,7 +41,6 @@ class _Field:
     is_optional: bool
     rule: Rule
     pattern: str
-    starts: str
 
 
 def parser_of(table: MessageTable, lines: str, load_id: str) -> str:
@@ -61,7 +54,6 @@ def parser_of(table: MessageTable, lines: str, load_id: str) -> str:
             column.is_optional,
             rule,
             literal(rule.pattern),
-            literal("^(?:" + "|".join(_STARTS[kind] for kind in rule.kinds) + ")"),
         )
         for name, column in columns.items()
         if (rule := rule_of(column))

@@ -17,12 +17,31 @@ parseDateTime64BestEffortOrNull(if(match({{ text }}, {{ field.pattern }}), upper
 {% endif %}
 {% endmacro %}
 
-{% macro is_invalid(field, n) %}
-(NOT _is_plain AND _token_{{ n }} NOT IN ('', 'null') AND NOT match(_token_{{ n }}, {{ field.starts }}))
+{# By the first byte of a value's JSON text. #}
+{% macro is_kind(kind, token, re) %}
+{% set first = "reinterpretAsUInt8(" ~ token ~ ")" %}
+{% if kind == "string" %}
+({{ first }} = ascii('"') AND NOT startsWith({{ token }}, {{ re.quoted_mark }}))
+{% elif kind == "number" %}
+({{ first }} BETWEEN ascii('-') AND ascii('9') OR startsWith({{ token }}, {{ re.quoted_mark }}))
+{% elif kind == "boolean" %}
+({{ first }} = ascii('t') OR {{ first }} = ascii('f'))
+{% else %}
+{{ first }} = ascii('{{ "[" if kind == "array" else "{" }}')
+{% endif %}
+{% endmacro %}
+
+{% macro is_invalid(field, n, re) %}
+NOT (
+    empty(_token_{{ n }}) OR _token_{{ n }} = 'null'
+    {% for kind in field.rule.kinds %}
+    OR {{ is_kind(kind, "_token_" ~ n, re) }}
+    {% endfor %}
+)
 {% if not field.is_optional %}
 OR _value_{{ n }} IS NULL
 {% if field.rule.conversion == "text" %}
-OR (assumeNotNull(_value_{{ n }}) < '!' AND NOT match(assumeNotNull(_value_{{ n }}), '\\S'))
+OR empty(trimLeft(assumeNotNull(_value_{{ n }})))
 {% endif %}
 {% elif field.rule.conversion != "text" %}
 OR (_value_{{ n }} IS NULL AND _texts.{{ n }} IS NOT NULL)
@@ -55,7 +74,7 @@ FROM (
         ) AS _missing,
         multiIf(
             {% for field in fields %}
-            {{ is_invalid(field, loop.index) }}, {{ loop.index }},
+            {{ is_invalid(field, loop.index, re) }}, {{ loop.index }},
             {% endfor %}
             0
         ) AS _invalid,
@@ -90,4 +109,6 @@ FROM (
         )
     )
 )
+{# With its levels merged into one expression, or compiled, it takes three times as long. #}
+SETTINGS query_plan_merge_expressions = 0, compile_expressions = 0
 {% endmacro %}
