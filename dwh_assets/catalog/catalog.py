@@ -119,7 +119,8 @@ class Catalog:
 
 
 def _reach(names: Iterable[str], step: Callable[[str], Iterable[str]], depth: int | None) -> set[str]:
-    found, edge, steps = set(names), set(names), 0
+    found = set(names)
+    edge, steps = set(found), 0
     while edge and steps != depth:
         edge = {other for name in edge for other in step(name)} - found
         found |= edge
