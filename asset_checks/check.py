@@ -76,7 +76,7 @@ class Check:
         for day, rows in by_day.items():
             figures = {problem: count for problem, count, _, _ in rows}
             digest = f"{sum(figures.values())}:{sum({problem: digest for problem, _, digest, _ in rows}.values())}"
-            sample = tuple(_sample(row) for *_, row in rows[:SAMPLE_ROWS])
+            sample = tuple(sample_of(row) for *_, row in rows[:SAMPLE_ROWS])
             findings.append(Finding(self, day, sum(figures.values()), digest, figures, sample))
         return findings
 
@@ -105,7 +105,7 @@ class RowCheck(Check):
         return str(SQL.bad_rows(subject, list(self.conditions(subject)), self.joins(subject), self.is_bad(subject)))
 
 
-def _sample(row: str) -> Sample:
+def sample_of(row: str) -> Sample:
     values = json.loads(row, parse_float=str, parse_int=str)
     del values["_day"]
     return {name.removeprefix("_"): _shown(value) for name, value in values.items()}

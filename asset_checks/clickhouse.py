@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from asset_checks.check import SAMPLE_ROWS, Check, Finding, _sample
+from asset_checks.check import SAMPLE_ROWS, Check, Finding
 from resources.clickhouse import ClickHouseSession
 from resources.clickhouse_sql import day_or_none, listed, quote
 from resources.sql import Statements

@@ -25,7 +25,7 @@ class NoOrphans(RowCheck):
 
     def joins(self, subject: Subject) -> str:
         joins = []
-        for n, parent in enumerate(self.parents):
+        for n, parent in self._to_look_up(subject):
             # The parent's columns are renamed, or a rule in the same scan would find its own names twice.
             names = [f"_parent_{n}_{place}" for place in range(len(parent.to))]
             on = " AND ".join(f"r.{quote(own)} = {name}" for own, name in zip(parent.columns, names, strict=True))
@@ -33,6 +33,9 @@ class NoOrphans(RowCheck):
         return "\n".join(joins)
 
     def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
-        for n, parent in enumerate(self.parents):
+        for n, parent in self._to_look_up(subject):
             filled = "".join(f" AND r.{quote(column)} IS NOT NULL" for column in parent.columns)
             yield f"{', '.join(parent.columns)} is not in {parent.table}", f"_parent_{n}_0 IS NULL{filled}"
+
+    def _to_look_up(self, subject: Subject) -> list[tuple[int, Parent]]:
+        return [(n, parent) for n, parent in enumerate(self.parents) if parent.table not in subject.found_parents]

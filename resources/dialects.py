@@ -49,8 +49,15 @@ class Dialect:
             "maintenance_work_mem": "512MB",
             "temp_buffers": "256MB",
             "random_page_cost": "1.1",
+            # Where memory suffices to hash, walking a whole index to merge by it is several times slower.
+            "enable_mergejoin": "off",
             "default_statistics_target": "20",
         }
+
+    @property
+    def lookup_settings(self) -> dict[str, str]:
+        """For a load of part of a table. By default the planner would sooner hash the whole history than look rows up."""
+        return {"cpu_tuple_cost": "0.1", "random_page_cost": "1"}
 
     def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
         """The clause that ends a CREATE TABLE."""
@@ -93,6 +100,10 @@ class Greenplum(Dialect):
 
     @property
     def load_settings(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def lookup_settings(self) -> dict[str, str]:
         return {}
 
     def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:

@@ -16,7 +16,7 @@ from resources.sql import literal
 _BAD_COPY_FORMAT = "22P04"
 _READ_ONLY = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 # A writer that queues for a table which the snapshot has locked would hold up its other sessions for ever.
-_READING = {"work_mem": "128MB", "random_page_cost": "1.1", "lock_timeout": "15s"}
+_READING = {"work_mem": "128MB", "lock_timeout": "15s"}
 
 # Behind a view or a partitioned table there may be any other table, so then all of them count.
 # A standby keeps no such statistics, but it knows how far it has replayed.

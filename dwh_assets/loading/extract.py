@@ -7,7 +7,8 @@ from datetime import date, timedelta
 from asset_checks.check import Finding
 from asset_checks.references import NoOrphans
 from asset_checks.subject import Fingerprint, SourceFigures, Subject
-from dwh_assets.catalog.table import SOURCE_HASH, SourceTable
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.table import SOURCE_DAY, SOURCE_HASH, SourceTable
 from dwh_assets.loading.ledger import Day
 from dwh_assets.loading.load import Request
 from dwh_assets.loading.results import where
@@ -53,6 +54,16 @@ class Extract(WarehouseLoad[SourceTable]):
         survey, table = self.turn.survey, self.table
         figures = SourceFigures(survey.total(table), lambda: survey.days(table))
         return replace(super().subject(writer, scope, candidate), hash_column=SOURCE_HASH, source=figures)
+
+    def staged_subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
+        """A row has a day only if it has a parent, and that day is published only when the parent's is, in full."""
+        subject, parent = self.subject(writer, scope, candidate), self.table.header.dated_through
+        if not parent or any(
+            check.on_failure == "quarantine" for check in checks_of(self.catalog[parent], self.catalog)
+        ):
+            return subject
+        undated = writer.session.rows(f"SELECT 1 FROM {candidate.rows} WHERE {SOURCE_DAY} IS NULL LIMIT 1")
+        return subject if undated else replace(subject, found_parents=frozenset({parent}))
 
     def empty_days(self, request: Request, subject: Subject) -> set[date]:
         """A sync has seen every day up to the source's last, those without rows too."""

@@ -19,6 +19,7 @@ from resources.source import Snapshot
 from resources.sql import NO_DAY
 
 V = TypeVar("V")
+# Changes are looked for first within this many days of the last day on record.
 _RECENT_DAYS = 10
 
 
@@ -105,7 +106,7 @@ class Survey:
         if last != NO_DAY:
             if moved := self._parents_changed(table):
                 yield moved
-            if not adds_up() and table.header.dated_through:
+            if not adds_up():
                 yield {last + timedelta(n) for n in range(-_RECENT_DAYS, _RECENT_DAYS)} - moved
         if not adds_up() or (last == NO_DAY and known):
             yield None

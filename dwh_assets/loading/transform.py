@@ -22,7 +22,7 @@ from dwh_assets.loading.warehouse_load import WarehouseLoad
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.errors import DwhError
 from resources.postgres import Session, StatementError
-from resources.sql import NO_DAY, quote
+from resources.sql import NO_DAY, listed, quote
 
 # An undated table of more rows is not rebuilt whole for the sake of one day.
 _LARGE = 250_000
@@ -201,8 +201,10 @@ class Transform(WarehouseLoad[SelectTable]):
         parts = []
         for n, (columns, sources) in enumerate(selects.items()):
             typed = ", ".join(f"{quote(name)}::{table.staged[name].type} AS {quote(name)}" for name in columns)
+            # In the order of an index, one lookup finds the pages of the last still in the processor's cache.
+            in_order = f" ORDER BY {listed(columns)}" if session.dialect.lookup_settings else ""
             union = " UNION ALL ".join(f"SELECT {typed} FROM ({select}) AS followed" for select in sources)
-            if session.scratch(f"scope_{n}", f"SELECT DISTINCT * FROM ({union}) AS parts", columns):
+            if session.scratch(f"scope_{n}", f"SELECT DISTINCT * FROM ({union}) AS parts{in_order}", columns):
                 has_null = " OR ".join(f"{quote(name)} IS NULL" for name in columns)
                 parts.append(
                     Part(f"scope_{n}", columns, bool(session.rows(f"SELECT 1 FROM scope_{n} WHERE {has_null} LIMIT 1")))

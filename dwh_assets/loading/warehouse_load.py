@@ -90,6 +90,10 @@ class WarehouseLoad(Load[W]):
             has_bad_values=candidate.has_bad_values,
         )
 
+    def staged_subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
+        """With what staging has already proved."""
+        return self.subject(writer, scope, candidate)
+
     def widen(self, scope: Scope, candidate: Candidate, subject: Subject, findings: Sequence[Finding]) -> Scope:
         """A verdict is always on a whole day: so is one on a day that has a result other than a pass on record."""
         doubtful = self.ledger.read(
@@ -110,6 +114,8 @@ class WarehouseLoad(Load[W]):
         with self._writing(request) as writer:
             writer.prepare()
             scope = self._with_rechecks(writer, self.plan(writer, request))
+            if not scope.everything:
+                writer.session.configure(writer.session.dialect.lookup_settings | self._settings(request))
             staged, findings = self.stage_and_check(writer, scope)
             staged = self._with_empty_days(staged, request)
             verdict, change = self._publish(writer, staged, findings)
@@ -140,7 +146,7 @@ class WarehouseLoad(Load[W]):
                     candidate = writer.filled_in_place()
                 else:
                     candidate = writer.compare(scope, has_bad_values)
-                subject, findings = audit(self.checks(Phase.STAGED), self.subject(writer, scope, candidate))
+                subject, findings = audit(self.checks(Phase.STAGED), self.staged_subject(writer, scope, candidate))
                 wider = scope if scope.everything else self.widen(scope, candidate, subject, findings)
                 if wider == scope:
                     return Staged(scope, candidate, subject), findings
@@ -162,9 +168,8 @@ class WarehouseLoad(Load[W]):
     @contextmanager
     def _writing(self, request: Request) -> Iterator[Writer]:
         name = self.table.name
-        own = {setting: value for setting, value in request.settings.items() if not setting.startswith("clickhouse.")}
         with self.turn.warehouse.session() as session:
-            session.configure(session.dialect.load_settings | self.catalog.engine_settings(self.table) | own)
+            session.configure(session.dialect.load_settings | self._settings(request))
             # The turn keeps other runs out. This lock also outwaits the last commit of a run that was killed.
             lock_until_commit(session, name)
             self.ledger.forget(name)
@@ -172,6 +177,10 @@ class WarehouseLoad(Load[W]):
                 yield Writer(session, self.table, request.batch_id)
             finally:
                 self.ledger.forget(name)
+
+    def _settings(self, request: Request) -> dict[str, str]:
+        given = {name: value for name, value in request.settings.items() if not name.startswith("clickhouse.")}
+        return self.catalog.engine_settings(self.table) | given
 
     def _with_rechecks(self, writer: Writer, scope: Scope) -> Scope:
         """Adds the days whose verdict may have changed with another table, although their own rows have not."""

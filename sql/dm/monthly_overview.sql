@@ -19,26 +19,37 @@ columns:
   avg_load_factor: {type: numeric(9,4), doc: The mean over flights of tickets over seats}
   unique_passengers: {type: bigint, required: true, doc: Passengers with a ticket}
 */
-WITH flights AS (
-    SELECT month, airplane_code, total_seats, sum(tickets) AS tickets, sum(boarded) AS boarded, sum(revenue) AS revenue
-    FROM dm.flight_summary
-    GROUP BY flight_id, month, airplane_code, total_seats
+WITH totals AS (
+    SELECT
+        month,
+        airplane_code,
+        count(*) AS total_flights,
+        sum(tickets) AS total_tickets,
+        sum(boarded) AS total_boarded,
+        sum(revenue) AS total_revenue,
+        avg(tickets / nullif(total_seats, 0)) AS avg_load_factor
+    FROM (
+        SELECT month, airplane_code, total_seats, sum(tickets) AS tickets, sum(boarded) AS boarded, sum(revenue) AS revenue
+        FROM dm.flight_summary
+        GROUP BY flight_id, month, airplane_code, total_seats
+    ) AS flights
+    GROUP BY month, airplane_code
 ),
+-- Collected first and counted group by group, which spares a sort of all the sales.
 passengers AS (
-    SELECT f.month, f.airplane_code, count(DISTINCT s.passenger_sk) AS unique_passengers
+    SELECT f.month, f.airplane_code, array_agg(s.passenger_sk) AS keys
     FROM (SELECT DISTINCT flight_id, month, airplane_code FROM dm.flight_summary) AS f
     JOIN fact.flight_sales AS s USING (flight_id)
     GROUP BY f.month, f.airplane_code
 )
 SELECT
-    f.month,
-    f.airplane_code,
-    count(*) AS total_flights,
-    sum(f.tickets) AS total_tickets,
-    sum(f.boarded) AS total_boarded,
-    sum(f.revenue) AS total_revenue,
-    avg(f.tickets / nullif(f.total_seats, 0)) AS avg_load_factor,
-    p.unique_passengers
-FROM flights AS f
-JOIN passengers AS p ON p.month = f.month AND p.airplane_code = f.airplane_code
-GROUP BY f.month, f.airplane_code, p.unique_passengers
+    t.month,
+    t.airplane_code,
+    t.total_flights,
+    t.total_tickets,
+    t.total_boarded,
+    t.total_revenue,
+    t.avg_load_factor,
+    (SELECT count(DISTINCT key) FROM unnest(p.keys) AS key) AS unique_passengers
+FROM totals AS t
+JOIN passengers AS p ON p.month = t.month AND p.airplane_code = t.airplane_code

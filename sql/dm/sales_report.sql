@@ -22,12 +22,9 @@ matches_source:
         r.arrival_airport AS arrival_airport_code,
         sold.tickets AS tickets_sold,
         sold.revenue AS total_revenue
-    FROM bookings.flights AS f
+    FROM (SELECT flight_id, count(*) AS tickets, sum(price) AS revenue FROM bookings.segments GROUP BY flight_id) AS sold
+    JOIN bookings.flights AS f USING (flight_id)
     JOIN bookings.routes AS r ON r.route_no = f.route_no AND r.validity @> f.scheduled_departure
-    CROSS JOIN LATERAL (
-        SELECT count(*) AS tickets, sum(price) AS revenue FROM bookings.segments WHERE flight_id = f.flight_id
-    ) AS sold
-    WHERE sold.tickets > 0
 columns:
   flight_date: {type: date, doc: The day of scheduled departure}
   departure_airport_code: {type: text, doc: Where the flights start}

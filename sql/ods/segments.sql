@@ -17,18 +17,15 @@ columns:
 checks:
   price_is_not_negative: price >= 0
   booking_total_equals_segments: |
-    WITH priced AS (
-        SELECT s.src_date, t.book_ref, 0 AS total_amount, s.price
-        FROM ods.segments AS s
-        JOIN ods.tickets AS t USING (ticket_no, src_date)
+    WITH amounts AS (
+        SELECT src_date, book_ref, total_amount AS amount FROM ods.bookings
         UNION ALL
-        SELECT src_date, book_ref, total_amount, 0
-        FROM ods.bookings
+        SELECT s.src_date, t.book_ref, -s.price FROM ods.segments AS s JOIN ods.tickets AS t USING (ticket_no)
     )
-    SELECT src_date, book_ref, sum(total_amount) AS total_amount, sum(price) AS sum_of_segments
-    FROM priced
+    SELECT src_date, book_ref, sum(amount) AS total_less_segments
+    FROM amounts
     GROUP BY src_date, book_ref
-    HAVING sum(total_amount) <> sum(price)
+    HAVING sum(amount) <> 0
 */
 SELECT ticket_no, flight_id, fare_conditions, price, src_date
 FROM stg.segments
