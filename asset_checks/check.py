@@ -48,6 +48,8 @@ class Check:
     phase: ClassVar[Phase] = Phase.STAGED
     # Neither a policy nor an acceptance lets such rows in.
     always_blocks: ClassVar[bool] = False
+    # Such rows may be quarantined, but no warning or acceptance publishes them.
+    never_publishes: ClassVar[bool] = False
     # It judges the step from the published rows to new ones, so an audit has nothing for it.
     loads_only: ClassVar[bool] = False
     # Its finding is about no day, rather than about the rows without one.

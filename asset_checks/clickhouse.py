@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from asset_checks.check import SAMPLE_ROWS, Check, Finding
+from asset_checks.check import SAMPLE_ROWS, Check, Finding, sample_of
 from resources.clickhouse import ClickHouseSession
 from resources.clickhouse_sql import day_or_none, listed, quote
 from resources.sql import Statements
@@ -38,7 +38,7 @@ class ClickHouseCheck(Check):
 
     def inspect(self, subject: ClickHouseSubject) -> list[Finding]:
         return [
-            Finding(self, date.fromisoformat(day), rows, f"{rows}:{digest}", sample=tuple(map(_sample, sample)))
+            Finding(self, date.fromisoformat(day), rows, f"{rows}:{digest}", sample=tuple(map(sample_of, sample)))
             for day, rows, digest, sample in subject.session.rows(SQL.summary(self.offenders(subject), SAMPLE_ROWS))
         ]
 

@@ -15,9 +15,6 @@ class Fingerprint(NamedTuple):
     rows: int = 0
     hash: int = 0
 
-    def plus(self, other: "Fingerprint") -> "Fingerprint":
-        return Fingerprint(self.rows + other.rows, self.hash + other.hash)
-
 
 def total(fingerprints: Mapping[date, Fingerprint]) -> Fingerprint:
     return Fingerprint(sum(f.rows for f in fingerprints.values()), sum(f.hash for f in fingerprints.values()))

@@ -37,6 +37,7 @@ class KeysHaveArrived(RowCheck):
 @dataclass(frozen=True, kw_only=True)
 class ValuesCast(RowCheck):
     loads_only = True
+    never_publishes = True
 
     name: str = "values_cast"
     description: str = "Every value casts to the type of its column."

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
 from statistics import median
+from typing import Self
 
 from asset_checks.check import Check, Finding
-from asset_checks.subject import Subject
+from asset_checks.subject import Fingerprint, Subject
 from resources.sql import NO_DAY
 
 # Between 2.5, which is normal, and 3, which is not.
@@ -31,8 +32,7 @@ class SteadyVolume(Check):
 
     def find(self, subject: Subject) -> list[Finding]:
         assert subject.source
-        fingerprints = subject.source.days(subject.census)
-        trend = Trend({day: f.rows for day, f in fingerprints.items() if day != NO_DAY}, subject.today)
+        trend = Trend.of(subject.source.days(subject.census), subject.today)
         findings = []
         for day in subject.days:
             if (expected := trend.broken_on(day)) is not None:
@@ -50,6 +50,10 @@ class Trend:
         self.first, self.last = min(filled), max(filled)
         days = (self.first + timedelta(n) for n in range((min(self.last, today) - self.first).days + 1))
         self.counts = {day: counts.get(day, 0) for day in days if day < today}
+
+    @classmethod
+    def of(cls, fingerprints: Mapping[date, Fingerprint], today: date) -> Self:
+        return cls({day: fingerprint.rows for day, fingerprint in fingerprints.items() if day != NO_DAY}, today)
 
     def broken_on(self, day: date) -> int | None:
         """The expected count, if the day is far from what the days before and the days after both suggest."""

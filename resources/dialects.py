@@ -27,6 +27,7 @@ class Dialect:
     """PostgreSQL."""
 
     version: int
+    on_linux: bool = True
     vacuums_itself: ClassVar[bool] = True
 
     @property
@@ -38,8 +39,10 @@ class Dialect:
         if self.version >= 110000:
             settings["jit"] = "off"
         if self.version >= 140000:
-            # Ends the statement of a killed client, and with it the locks that it holds.
-            settings |= {"client_connection_check_interval": "1s", "idle_session_timeout": "0"}
+            settings["idle_session_timeout"] = "0"
+        if self.version >= 140000 and self.on_linux:
+            # Ends the statement of a killed client, and with it the locks that it holds. Other systems may refuse it.
+            settings["client_connection_check_interval"] = "1s"
         return settings
 
     @property
@@ -56,7 +59,7 @@ class Dialect:
 
     @property
     def lookup_settings(self) -> dict[str, str]:
-        """For a load of part of a table. By default the planner would sooner hash the whole history than look rows up."""
+        """For a load of part of a table. The planner would sooner hash the whole history than look rows up."""
         return {"cpu_tuple_cost": "0.1", "random_page_cost": "1"}
 
     def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
@@ -130,4 +133,4 @@ def _distributed(by: Distribution) -> str:
 
 
 def dialect_of(banner: str, version: int) -> Dialect:
-    return Greenplum(version) if "Greenplum" in banner else Dialect(version)
+    return Greenplum(version) if "Greenplum" in banner else Dialect(version, "linux" in banner)

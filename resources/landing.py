@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from resources.errors import DwhError
+
 QUIET_SECONDS = 1.0
 # What reading a landed file raises when it is no archive, a cut one, or not ours to read.
 UNREADABLE = (OSError, EOFError, zlib.error)
@@ -58,7 +60,7 @@ def landed_files(folder: Path, suffixes: Iterable[str]) -> list[LandedFile]:
     """
     endings = tuple(suffix.lower() + packed for suffix in suffixes for packed in ("", ".gz"))
     files = []
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, onerror=_unless_missing):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for path in (Path(parent, name) for name in names if name.lower().endswith(endings) and name[0] != "."):
             try:
@@ -68,6 +70,12 @@ def landed_files(folder: Path, suffixes: Iterable[str]) -> list[LandedFile]:
             name = os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace")
             files.append(LandedFile(name, path, found.st_size, found.st_mtime))
     return sorted(files, key=lambda file: file.name)
+
+
+def _unless_missing(error: OSError) -> None:
+    """A feed without a folder has no files yet. One whose folder cannot be read may have."""
+    if not isinstance(error, FileNotFoundError):
+        raise DwhError(f"The landing folder {error.filename} cannot be read: {error.strerror}.")
 
 
 def settled(files: Iterable[LandedFile]) -> list[LandedFile]:

@@ -27,6 +27,11 @@ _CONVENTIONS = {
 }
 
 
+def without_values(message: str, code: str) -> str:
+    """A data exception quotes the value at fault, which may be personal. A bad setting's is the user's own."""
+    return re.sub(r'(?s)".*"', '"***"', message) if code.startswith("22") and code != "22023" else message
+
+
 class StatementError(DwhError):
     """The server refused a statement, or the connection to it broke."""
 
@@ -34,7 +39,7 @@ class StatementError(DwhError):
         self.code = error.pgcode or ""
         # The server's detail lines quote rows, which may be personal.
         self.cause = error.diag.message_primary or " ".join(str(error).split())
-        super().__init__(f"{server}: {self.cause}")
+        super().__init__(f"{server}: {without_values(self.cause, self.code)}")
 
     @property
     def is_bad_value(self) -> bool:

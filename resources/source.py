@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from resources.errors import DwhError
-from resources.postgres import Server, Session, StatementError
+from resources.postgres import Server, Session, StatementError, without_values
 from resources.settings import Settings
 from resources.sql import literal
 
@@ -99,9 +99,10 @@ class Snapshot:
             except BaseException:
                 reader.kill()
                 raise
-            cause = reader.stderr.read().decode().strip()
+            code, _, cause = reader.stderr.read().decode().strip().partition(":")
         if reader.returncode or rows < 0:
-            raise DwhError(f"{self.source.name}: the extract broke off: {cause or 'its process was killed'}")
+            cause = without_values(cause, code) or "its process was killed"
+            raise DwhError(f"{self.source.name}: the extract broke off: {cause}")
         return rows
 
 

@@ -32,7 +32,7 @@ class _Tracer:
         query = scope.expression
         if not isinstance(query, exp.Query) or query.args.get("limit") or query.args.get("offset") or query.is_star:
             return
-        if name not in query.named_selects or len(query.named_selects) != len(query.selects):
+        if query.named_selects.count(name) != 1 or len(query.named_selects) != len(query.selects):
             return
         position = query.named_selects.index(name)
         if isinstance(query, exp.SetOperation):

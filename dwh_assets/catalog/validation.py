@@ -201,5 +201,7 @@ def _in_policies(table: WarehouseTable, catalog: Catalog) -> Iterator[str]:
     for name, policy in table.header.on_failure.items():
         if name in checks and policy != "block" and checks[name].always_blocks:
             yield f"on_failure: {name} always blocks, because the table cannot hold such rows"
+        elif name in checks and policy == "warn" and checks[name].never_publishes:
+            yield f"on_failure: {name} can block or quarantine, because a warning would publish NULL for the value"
         elif name in checks and isinstance(policy, Quarantine) and not isinstance(checks[name], RowCheck):
             yield f"on_failure: {name} does not judge single rows, so it cannot quarantine them"

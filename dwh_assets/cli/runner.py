@@ -133,7 +133,8 @@ class Runner:
         if outcome.checks:
             sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {_summary(outcome)}\n")
             sys.stdout.flush()
-        others = [result.message for result in outcome.results if result.status not in ("failed", "waiting", "due")]
+        shown = "\n".join(outcome.failures)
+        others = [r.message for r in outcome.results if r.status not in ("waiting", "due") and r.message not in shown]
         _warn([*abridged(outcome.failures), *abridged(others), *abridged(outcome.notes)])
 
 

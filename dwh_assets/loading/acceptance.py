@@ -26,7 +26,9 @@ def accept_held(project: Project, name: str, days: Collection[date], reason: str
         failed = [finding for finding in failed if not days or finding[0] in days]
         if (free := set(days) - {day for day, _, _ in failed}) or not failed:
             raise UsageError(f"{where(table, min(free)) if free else name} is not held. See dwh status.")
-        strict = {check.name for check in checks_of(table, project.catalog) if check.always_blocks}
+        strict = {
+            check.name for check in checks_of(table, project.catalog) if check.always_blocks or check.never_publishes
+        }
         for day, check, _ in failed:
             if check in strict:
                 raise UsageError(f"{where(table, day)} fails {check}, which cannot be accepted. Correct the source.")

@@ -90,6 +90,8 @@ class Batch:
         with self._workers:
             if self._stopping.is_set():
                 raise NotStarted(f"{name} did not start, because the run was stopped.")
+            if name in request.audits and load.ledger.table(name).version != load.table.version:
+                return Outcome(notes=(f"{name} is not checked: it has not been loaded from its present file.",))
             if name in request.audits:
                 return load.audit(request)
             return load.run(request) if request.days or load.is_due() else Outcome()

@@ -48,6 +48,13 @@ def unseen(ledger: Ledger, name: str, reader: str) -> Change:
     return Change(inserted, updated, removed, days, bulk)
 
 
+def is_logged(session: Session, table: WarehouseTable, after: int, change: Change) -> bool:
+    """A publish logs its rows only if some table file reads them, and one may have been away at the time."""
+    log = log_of(table)
+    logged = session.exists(log) and session.value(f"SELECT count(*) FROM {log} WHERE _seq > {after} AND _sign <> 0")
+    return bool(logged == change.rows + change.updated)
+
+
 def changed_rows(table: WarehouseTable, after: int, columns: Iterable[str] | None) -> str:
     """Old and new values. Given `columns`, an update that left all of them as they were is no change."""
     if columns is None:

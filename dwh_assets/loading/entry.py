@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from asset_checks.check import Phase
-from asset_checks.subject import Subject
+from asset_checks.subject import Fingerprint, Subject
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
 from dwh_assets.loading.changes import Change
 from dwh_assets.loading.ledger import Day, State, bookkeeping
@@ -59,7 +59,9 @@ class Entry:
 
         verdict, chosen = self.verdict, load.chosen(request)
         touched = {*self._rebuilt, *change.days, *(days.keys() - known)}.intersection(days) - verdict.withheld
-        stopping = {**verdict.waiting, **verdict.held} if chosen else verdict.held
+        # A day that was held already stops nobody again, or a busy source would keep the dependants from ever running.
+        newly_held = {day: why for day, why in verdict.held.items() if known.get(day, Day()).state != "held"}
+        stopping = {**verdict.waiting, **verdict.held} if chosen else newly_held
         return Outcome(
             change,
             days={day: days[day].rows for day in touched},
@@ -87,6 +89,9 @@ class Entry:
             for day, more in self.written.days.items()
             if day in known
         }
+        for day in self.staged.scope.onlookers.intersection(records):
+            # It has lost a row to another day, so it no longer is what its fingerprint says.
+            records[day] = replace(records[day], source=Fingerprint(), revisit=True)
         for day in (subject.days | withheld) - self.staged.scope.onlookers:
             record = records.get(day) or known.get(day, Day())
             if day in self._rebuilt:
@@ -118,7 +123,9 @@ class Entry:
     def _write_results(self, batch_id: str) -> None:
         load, session, subject, verdict = self.load, self.writer.session, self.staged.subject, self.verdict
         name, published = load.table.name, subject.days - self._withheld
-        session.execute(SQL.forget_results(name, self._rebuilt, verdict.blocked))
+        session.execute(
+            SQL.forget_results(name, self._rebuilt, verdict.blocked, load.checks(Phase.STAGED, Phase.WRITTEN))
+        )
         # A day that was withheld has not passed the checks of the written table.
         for days, checks in (
             (verdict.withheld - verdict.blocked.keys(), load.checks(Phase.STAGED)),

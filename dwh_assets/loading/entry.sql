@@ -1,9 +1,13 @@
 {% macro dates(days) %}{{ ('{' ~ days | join(',') ~ '}') | literal }}::date[]{% endmacro %}
 
 {# What an audit found on a day, and its rejects, end when the day is rebuilt. A day that waits has no verdict. #}
-{% macro forget_results(name, rebuilt, waiting) %}
+{% macro forget_results(name, rebuilt, waiting, checks) %}
 DELETE FROM dq.results WHERE table_name = {{ name | literal }}
-    AND (mode = 'audit' AND day = ANY({{ dates(rebuilt) }}) OR mode = 'load' AND day = ANY({{ dates(waiting) }}));
+    AND (
+        mode = 'audit' AND day = ANY({{ dates(rebuilt) }})
+        OR mode = 'load' AND day = ANY({{ dates(waiting) }})
+            AND check_name IN ({{ checks | map(attribute='name') | map('literal') | join(', ') }})
+    );
 DELETE FROM dq.rejects WHERE table_name = {{ name | literal }} AND day = ANY({{ dates(rebuilt) }})
 {% endmacro %}
 

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from asset_checks.check import Finding
 from asset_checks.references import NoOrphans
 from asset_checks.subject import Fingerprint, SourceFigures, Subject
+from asset_checks.volume import SteadyVolume, Trend
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import SOURCE_DAY, SOURCE_HASH, SourceTable
 from dwh_assets.loading.ledger import Day
@@ -19,6 +20,8 @@ from dwh_assets.loading.warehouse_load import WarehouseLoad
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.postgres import Session
 from resources.sql import listed
+
+_DAYS_JUDGED_AGAIN = 31
 
 
 class Extract(WarehouseLoad[SourceTable]):
@@ -38,10 +41,18 @@ class Extract(WarehouseLoad[SourceTable]):
         table, version = self.table, self.ledger.table(self.table.name).version
         if version != table.version and (version or not request.days):
             return EVERYTHING
-        if request.days:
-            return Scope().with_days(self.chosen(request), bool(table.day))
-        revisits = {day for day, record in self.ledger.days(table.name).items() if record.revisit}
-        return Scope().with_days(self.unsettled_days() | revisits, bool(table.day))
+        days = self.days_of_other_changes() | self.chosen(request)
+        if not request.days:
+            days |= self.unsettled_days() | self.ledger.unfinished_days(table.name) | self._days_off_trend()
+        return Scope().with_days(days, bool(table.day))
+
+    def _days_off_trend(self) -> set[date]:
+        """A day that was loaded while it was today, or the source's last, is judged once later days are there."""
+        if not self.table.header.steady:
+            return set()
+        trend = Trend.of(self.turn.survey.days(self.table), self.turn.settings.today())
+        settled = self.days_with_result(SteadyVolume.name, "accepted", "warned")
+        return {day for day in sorted(trend.counts)[-_DAYS_JUDGED_AGAIN:] if trend.broken_on(day) is not None} - settled
 
     def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
         if in_place:
@@ -56,7 +67,7 @@ class Extract(WarehouseLoad[SourceTable]):
         return replace(super().subject(writer, scope, candidate), hash_column=SOURCE_HASH, source=figures)
 
     def staged_subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
-        """A row has a day only if it has a parent, and that day is published only when the parent's is, in full."""
+        """A row has a day only if it has a parent, and that day is published only after the parent's."""
         subject, parent = self.subject(writer, scope, candidate), self.table.header.dated_through
         if not parent or any(
             check.on_failure == "quarantine" for check in checks_of(self.catalog[parent], self.catalog)
@@ -71,7 +82,7 @@ class Extract(WarehouseLoad[SourceTable]):
             return set()
         parent = self.table.header.dated_through
         start, seen = self.turn.settings.first_day(), {*subject.days, *(self.ledger.days(parent) if parent else ())}
-        last = min(max(seen, default=start), subject.today + timedelta(400))
+        last = min(max(seen, default=start), subject.today + timedelta(self.catalog.project.days_ahead))
         return {*seen, *(start + timedelta(n) for n in range((last - start).days + 1))}
 
     def widen(self, scope: Scope, candidate: Candidate, subject: Subject, findings: Sequence[Finding]) -> Scope:

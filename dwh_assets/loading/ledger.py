@@ -78,6 +78,10 @@ class Ledger:
         """Those that are held or waiting."""
         return {day: record for day, record in self.days(name).items() if record.state != "loaded"}
 
+    def unfinished_days(self, name: str) -> set[date]:
+        """Those that every load of the table takes up again."""
+        return {day for day, record in self.days(name).items() if record.state != "loaded" or record.revisit}
+
     def rows(self, name: str) -> int:
         return sum(day.rows for day in self.days(name).values())
 

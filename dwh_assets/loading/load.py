@@ -1,15 +1,17 @@
 """What is asked of a table's load, what comes of it, and what the loads of all kinds of table share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from asset_checks.check import Check
+from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import Table
 from dwh_assets.loading.changes import Change, record_publish
 from dwh_assets.loading.ledger import Day, TableRecord, write_days, write_table
-from dwh_assets.loading.results import Result
+from dwh_assets.loading.results import Result, write_results
 from resources.postgres import Session
 from resources.sql import NO_DAY
 
@@ -81,6 +83,24 @@ class Load(ABC, Generic[T]):
     def chosen(self, request: Request) -> frozenset[date]:
         return request.days if self.table.day or not request.days else frozenset({NO_DAY})
 
+    def accepted(self) -> set[tuple[str, date, str]]:
+        """(check, day, digest) of each acceptance."""
+        query = "SELECT check_name, day, digest FROM dq.acceptances WHERE table_name = %s"
+        return set(self.ledger.read(query, self.table.name))
+
+    def record_audit(
+        self, session: Session, batch_id: str, days: Collection[date], results: Sequence[Result]
+    ) -> Outcome:
+        """Replaces the results of the last audit, inside `bookkeeping`."""
+        checks = self.audit_checks()
+        session.execute("DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit'", [self.table.name])
+        write_results(session, self.table.name, "audit", batch_id, checks, days, results)
+        failures = tuple(result.message for result in results if result.status == "failed")
+        return Outcome(checks=tuple(check.name for check in checks), results=tuple(results), failures=failures)
+
+    def audit_checks(self) -> list[Check]:
+        return [check for check in checks_of(self.table, self.catalog) if not check.loads_only]
+
     def read_upto(self) -> int:
         """The last publish that every dependant has seen. One that was never loaded needs none of them."""
         name = self.table.name
@@ -91,7 +111,10 @@ class Load(ABC, Generic[T]):
         """Enters a load in the ledger, inside `bookkeeping`. `fields` are those of its TableRecord."""
         name, before, known = self.table.name, self.ledger.table(self.table.name), self.ledger.days(self.table.name)
         days = {day: record for day, record in days.items() if known.get(day) != record}
-        seq = before.seq + bool(change or days or before.version is None)
+        # A day downstream may be waiting only for this table to catch up, with or without a change.
+        waiting = session.rows("SELECT DISTINCT table_name FROM meta.days WHERE state = 'waiting'")
+        is_awaited = self.catalog.downstream(self.catalog.readers[name]).intersection(other for (other,) in waiting)
+        seq = before.seq + bool(change or days or before.version is None or is_awaited)
         if seq > before.seq:
             record_publish(session, name, seq, change, self.read_upto())
         seen = {other: self.ledger.table(other).seq for other in self.catalog.upstream(self.table.reads)}

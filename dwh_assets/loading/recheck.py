@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING
 from asset_checks.audit import audit
 from asset_checks.check import Finding
 from asset_checks.source_totals import MatchesSource
-from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.ledger import Day, bookkeeping
 from dwh_assets.loading.load import Outcome
-from dwh_assets.loading.results import write_results
 from dwh_assets.loading.scope import EVERYTHING
-from dwh_assets.loading.verdict import Verdict
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.sql import Statements
 
@@ -36,15 +33,13 @@ def recheck(load: "WarehouseLoad[WarehouseTable]", writer: Writer, batch_id: str
         expected=STAGE,
         counterparts=lambda text: (SQL.with_rejects(table), built.counterparts(text)[1]),
     )
-    checks = [check for check in checks_of(table, load.catalog) if not check.loads_only]
-    subject, findings = audit(checks, published)
-    verdict = Verdict(tuple(replace(load.judge(subject), excuse=partial(_excuse, load), is_audit=True)(findings)))
+    subject, findings = audit(load.audit_checks(), published)
+    judge = replace(load.judge(subject), excuse=partial(_excuse, load), is_audit=True)
+    results = judge(findings)
     with bookkeeping(session):
-        session.execute("DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit'", [table.name])
-        write_results(session, table.name, "audit", batch_id, checks, subject.days, verdict.results)
-        for check in checks:
+        for check in load.audit_checks():
             check.keep(subject, batch_id)
-    return Outcome(checks=tuple(c.name for c in checks), results=verdict.results, failures=tuple(verdict.held.values()))
+        return load.record_audit(session, batch_id, subject.days, results)
 
 
 def _excuse(load: "WarehouseLoad[WarehouseTable]", finding: Finding) -> str | None:

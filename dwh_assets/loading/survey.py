@@ -102,7 +102,7 @@ class Survey:
         self, table: SourceTable, known: Collection[date], adds_up: Callable[[], bool]
     ) -> Iterator[set[date] | None]:
         """Sets of days to fingerprint. None is all of them."""
-        last = min(max(known, default=NO_DAY), self._settings.today() + timedelta(400))
+        last = min(max(known, default=NO_DAY), self._settings.today() + timedelta(self._catalog.project.days_ahead))
         if last != NO_DAY:
             if moved := self._parents_changed(table):
                 yield moved

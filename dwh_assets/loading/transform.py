@@ -6,13 +6,11 @@ from datetime import date
 from functools import cached_property, partial
 
 from asset_checks.check import Check, Finding
-from asset_checks.rules import QueryRule
 from asset_checks.source_totals import MatchesSource
 from asset_checks.subject import SourceSystem, Subject
-from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.query import name_of, parse
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
-from dwh_assets.loading.changes import Change, changed_rows, unseen
+from dwh_assets.loading.changes import Change, changed_rows, is_logged, unseen
 from dwh_assets.loading.ledger import bookkeeping
 from dwh_assets.loading.load import Outcome, Request
 from dwh_assets.loading.results import where
@@ -83,18 +81,11 @@ class Transform(WarehouseLoad[SelectTable]):
         return True
 
     def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
-        """A rule across tables is also checked on the days on which the other tables changed."""
-        subject, name = super().subject(writer, scope, candidate), self.table.name
-        rules = (check for check in checks_of(self.table, self.catalog) if isinstance(check, QueryRule))
-        days: set[date] = set()
-        for other in {other for rule in rules for other in rule.reads}:
-            if change := unseen(self.ledger, other, name):
-                same_days = self.catalog.calendar(other) == self.catalog.calendar(name) and not change.bulk
-                days |= change.days.keys() if same_days else self.ledger.days(name).keys()
+        subject = super().subject(writer, scope, candidate)
         system = None
         if self.table.header.matches_source and (self._is_audit or self._has_own_snapshot):
             system = SourceSystem(partial(self._copy_from_source, writer.session), self._source_is_ahead())
-        return replace(subject, days=subject.days | days, system=system)
+        return replace(subject, days=subject.days | self.days_of_other_changes(), system=system)
 
     def audit(self, request: Request) -> Outcome:
         self._is_audit = True
@@ -107,7 +98,13 @@ class Transform(WarehouseLoad[SelectTable]):
     def _has_own_snapshot(self) -> bool:
         """Whether all that the table is built from stands as in a snapshot of the source that is still open."""
         declared = self.table.header.matches_source
-        return bool(declared and self.turn.survey.is_open(declared.source) and not self._source_is_ahead())
+        if not declared or not (self.turn.survey.is_open(declared.source) or self._days_apart_from_source):
+            return False
+        return not self._source_is_ahead()
+
+    @cached_property
+    def _days_apart_from_source(self) -> set[date]:
+        return self.days_with_result(MatchesSource.name, "failed") if self.table.header.matches_source else set()
 
     def _forget_source_at_load(self) -> None:
         """The table is about to move on from the snapshot that it was last compared with."""
@@ -135,6 +132,8 @@ class Transform(WarehouseLoad[SelectTable]):
 
     def blocked(self, days: Collection[date]) -> dict[date, str]:
         open_days = {day: name for name in self._peers() for day in self.ledger.open_days(name)}
+        if not self._has_own_snapshot:
+            open_days |= dict.fromkeys(self._days_apart_from_source, "a load that can be compared with the source")
         for name in self.table.inputs:
             # Held reference data has a last good state to go on with, unless it never had one.
             if not self.catalog[name].day and self.ledger.open_days(name) and not self.ledger.rows(name):
@@ -167,8 +166,8 @@ class Transform(WarehouseLoad[SelectTable]):
         return [name for name in self.table.inputs if self.catalog.calendar(name) == calendar]
 
     def _days_to_rebuild(self, request: Request, changed: Collection[str]) -> set[date]:
-        table, known = self.table, self.ledger.days(self.table.name)
-        days = {day for day, record in known.items() if record.state != "loaded" or record.revisit}
+        table = self.table
+        days = self.ledger.unfinished_days(table.name)
         days |= {day for name in self._peers() for day in self.ledger.open_days(name)}
         in_passing = len(request.days) == 1 and request.tables & set(table.inputs)
         if table.day or not (in_passing and self.ledger.rows(table.name) > _LARGE):
@@ -186,6 +185,8 @@ class Transform(WarehouseLoad[SelectTable]):
         for n, (name, change) in enumerate(changes.items()):
             follow, changed = table.header.follows.get(name), f"changed_{n}"
             other = self.catalog.get(name, WarehouseTable)
+            if not is_logged(session, other, self.ledger.table(table.name).seen.get(name, 0), change):
+                return EVERYTHING
             rows = changed_rows(
                 other, self.ledger.table(table.name).seen.get(name, 0), self._columns_read(other, change)
             )

@@ -11,7 +11,9 @@ from typing import TypeVar
 from asset_checks.audit import audit, run
 from asset_checks.check import Check, Finding, Phase, RowCheck
 from asset_checks.references import NoOrphans
+from asset_checks.rules import QueryRule
 from asset_checks.subject import Subject
+from asset_checks.volume import SteadyVolume
 from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.query import parse
@@ -21,6 +23,7 @@ from dwh_assets.loading.entry import Entry, Staged
 from dwh_assets.loading.ledger import Day
 from dwh_assets.loading.load import Load, Outcome, Request
 from dwh_assets.loading.recheck import recheck
+from dwh_assets.loading.results import Status
 from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.verdict import Judge, Verdict
@@ -114,16 +117,16 @@ class WarehouseLoad(Load[W]):
         with self._writing(request) as writer:
             writer.prepare()
             scope = self._with_rechecks(writer, self.plan(writer, request))
+            if scope.everything:
+                scope = scope.with_days(self.chosen(request), bool(self.table.day))
             if not scope.everything:
                 writer.session.configure(writer.session.dialect.lookup_settings | self._settings(request))
             staged, findings = self.stage_and_check(writer, scope)
-            staged = self._with_empty_days(staged, request)
+            staged, findings = self._with_empty_days(staged, findings, request)
             verdict, change = self._publish(writer, staged, findings)
             return Entry(self, writer, staged, verdict, change).commit(request)
 
     def audit(self, request: Request) -> Outcome:
-        if self.ledger.table(self.table.name).version != self.table.version:
-            return Outcome(notes=(f"{self.table.name} is not checked: it has not been loaded from its present file.",))
         with self._writing(request) as writer:
             return recheck(self, writer, request.batch_id)
 
@@ -153,17 +156,33 @@ class WarehouseLoad(Load[W]):
                 writer.session.undo()
             scope = wider
 
-    def judge(self, subject: Subject) -> Judge:
-        accepted = self.ledger.read(
-            "SELECT check_name, day, digest FROM dq.acceptances WHERE table_name = %s", self.table.name
+    def days_with_result(self, check: str, *statuses: Status) -> set[date]:
+        found = self.ledger.read(
+            "SELECT day FROM dq.results WHERE table_name = %s AND mode = 'load' AND check_name = %s AND status IN %s",
+            self.table.name,
+            check,
+            statuses,
         )
+        return {day for (day,) in found}
 
+    def days_of_other_changes(self) -> set[date]:
+        """A rule across tables is also checked on the days on which the other tables changed."""
+        name, days = self.table.name, set[date]()
+        for other in {
+            other for check in self.checks(Phase.WRITTEN) if isinstance(check, QueryRule) for other in check.reads
+        }:
+            if change := unseen(self.ledger, other, name):
+                same_days = self.catalog.calendar(other) == self.catalog.calendar(name) and not change.bulk
+                days |= change.days.keys() if same_days else self.ledger.days(name).keys()
+        return days
+
+    def judge(self, subject: Subject) -> Judge:
         def query(finding: Finding) -> str | None:
             bad_rows = finding.check.bad_rows(replace(self.by_hand(subject), days=frozenset({finding.day})))
             return bad_rows and SQL.by_hand(bad_rows, literal(finding.day))
 
         personal = self.catalog.personal(self.table)
-        return Judge(self.table, personal, set(accepted), subject.census, partial(self.excuse, subject), query)
+        return Judge(self.table, personal, self.accepted(), subject.census, partial(self.excuse, subject), query)
 
     @contextmanager
     def _writing(self, request: Request) -> Iterator[Writer]:
@@ -188,28 +207,26 @@ class WarehouseLoad(Load[W]):
         if scope.everything or not table.references:
             return scope
         changes = {one.table: unseen(self.ledger, one.table, table.name) for one in table.references}
-        days = []
-        if any(changes.values()):
-            days += self.ledger.read(
-                "SELECT day FROM dq.results WHERE table_name = %s AND mode = 'load' AND check_name = %s"
-                " AND status IN ('warned', 'quarantined')",
-                table.name,
-                NoOrphans.name,
-            )
+        days = self.days_with_result(NoOrphans.name, "warned", "quarantined") if any(changes.values()) else set()
         if shrunk := [one for one in table.references if self._may_have_lost_keys(one, changes[one.table])]:
             check = NoOrphans(parents=tuple(parent_of(reference, self.catalog) for reference in shrunk))
             orphans = check.bad_rows(self.subject(writer, scope, Candidate(table.live_rows)))
-            days += writer.session.rows(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")
-        return scope.with_days((day for (day,) in days), bool(table.day))
+            days |= {day for (day,) in writer.session.rows(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")}
+        return scope.with_days(days, bool(table.day))
 
     def _may_have_lost_keys(self, reference: Reference, change: Change) -> bool:
         parent = self.catalog.get(reference.table, WarehouseTable)
         by_key = set(self.catalog.referred(reference)) <= {*parent.key, parent.surrogate_key}
         return bool(change.bulk or change.removed or (change.updated and not by_key))
 
-    def _with_empty_days(self, staged: Staged, request: Request) -> Staged:
-        new = self.empty_days(request, staged.subject) - self.ledger.days(self.table.name).keys()
-        return replace(staged, subject=replace(staged.subject, days=staged.subject.days | new))
+    def _with_empty_days(
+        self, staged: Staged, findings: list[Finding], request: Request
+    ) -> tuple[Staged, list[Finding]]:
+        subject = staged.subject
+        new = frozenset(self.empty_days(request, subject) - self.ledger.days(self.table.name).keys() - subject.days)
+        of_counts = [check for check in self.checks(Phase.STAGED) if isinstance(check, SteadyVolume)]
+        more = run(of_counts, replace(subject, days=new)) if new else []
+        return replace(staged, subject=replace(subject, days=subject.days | new)), findings + more
 
     def _publish(self, writer: Writer, staged: Staged, findings: Sequence[Finding]) -> tuple[Verdict, Change]:
         """Writes the good days. A check of the written table that fails more days has them taken back."""

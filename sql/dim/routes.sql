@@ -6,7 +6,8 @@ distributed_by: replicated
 not_empty: true
 versions: {of: [route_no]}
 same_keys_as: |
-  SELECT route_no, coalesce(lower(validity), '-infinity') AS valid_from, upper(validity) AS valid_to FROM ods.routes
+  SELECT route_no, coalesce(lower(validity), '-infinity') AS valid_from, upper(validity) AS valid_to
+  FROM ods.routes WHERE NOT isempty(validity)
 columns:
   route_sk: {type: integer, doc: Surrogate key}
   route_no: {type: text, doc: Route number}
@@ -30,3 +31,4 @@ SELECT
     scheduled_time,
     duration
 FROM ods.routes
+WHERE NOT isempty(validity)

@@ -10,9 +10,9 @@ adds_up:
   adds_up_to_fact:
     sums: [tickets, revenue]
     to: |
-      SELECT s.flight_id, f.flight_date, 1 AS tickets, s.price AS revenue
+      SELECT s.flight_id, c.date AS flight_date, 1 AS tickets, s.price AS revenue
       FROM fact.flight_sales AS s
-      JOIN fact.flights AS f USING (flight_id)
+      JOIN dim.calendar AS c USING (calendar_sk)
       WHERE s.departure_airport_sk IS NOT NULL AND s.arrival_airport_sk IS NOT NULL AND s.airplane_sk IS NOT NULL
 columns:
   flight_id: {type: integer, doc: Flight identifier}

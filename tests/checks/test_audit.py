@@ -101,3 +101,10 @@ def test_a_load_is_held_when_it_parts_from_the_source_by_more_than_agreed(site):
     assert "revenue of 2025-03 is 4,137.00 here and 4,260.00 in the source" in site.value(
         "SELECT message FROM dq.findings"
     )
+    site.run("dm.strict", days=[DAY[4]])
+    assert site.days("held") == {("dm.strict", DAY[1])}
+    site.source("UPDATE items SET price = price + 1 WHERE order_id = 20")
+    site.run("dm.strict", days=[DAY[4]])
+    assert site.rows("SELECT revenue FROM dm.strict WHERE day = %s", DAY[1]) == []
+    site.sync()
+    assert site.days("held") == {("dm.strict", DAY[1])}

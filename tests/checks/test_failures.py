@@ -4,8 +4,9 @@ import pytest
 
 from dwh_assets.loading.acceptance import accept_held
 from dwh_assets.project import Project
-from resources.errors import UsageError
+from resources.errors import DwhError, UsageError
 from tests import shop
+from tests.conftest import BOOKINGS
 from tests.shop import DAY, results
 
 NEGATIVE = "UPDATE items SET price = -1 WHERE order_id = {} AND line = 1"
@@ -136,3 +137,53 @@ def test_an_orphan_that_was_let_through_is_cleared_when_its_parent_arrives(site,
     site.sync()
     assert results(site, "ods.items") == {}
     shop.assert_right(site)
+
+
+def test_a_day_that_stays_held_does_not_stop_the_runs_of_a_busy_source(site):
+    shop.loaded(site).source(NEGATIVE.format(6))
+    site.run()
+    for price in (1000, 2000):
+        site.source("UPDATE items SET price = %s WHERE order_id > 16", price)
+        site.run()
+        assert site.value("SELECT revenue FROM dm.daily WHERE day = %s", DAY[4]) == 8 * price
+    assert site.days("held") == {("ods.items", DAY[1])}
+
+
+def test_a_fault_that_was_excused_is_held_once_there_is_nothing_to_wait_for(site):
+    priced = """
+        key: [order_id, line]
+        partition: day
+        columns: {order_id: integer, line: integer, day: date, price: numeric}
+        checks: {cheap: "SELECT p.day FROM dm.priced AS p JOIN ods.orders AS o ON o.id = p.order_id WHERE p.price > 1000"}
+        */ SELECT order_id, line, day, price FROM ods.items"""
+    shop.loaded(site, dm__priced=priced).source(
+        "UPDATE items SET price = 5000 WHERE order_id = 1; UPDATE orders SET placed_at = placed_at + '1 minute' WHERE id = 9"
+    )
+    site.sync("stg.orders", "stg.items", "ods.items", "dm.priced")
+    assert site.days("waiting") == {("dm.priced", DAY[0])}
+    site.sync()
+    assert (site.days("held"), site.days("waiting")) == ({("dm.priced", DAY[0])}, set())
+
+
+def test_a_value_that_does_not_cast_is_never_published_as_null(site):
+    shop.loaded(site).source("UPDATE orders SET quantity = 'abc' WHERE id = 1")
+    site.sync()
+    with pytest.raises(UsageError, match="values_cast, which cannot be accepted"):
+        accept_held(Project.open(), "ods.orders", [], "Why not")
+
+
+def test_an_error_of_the_database_shows_no_value(site):
+    shop.create(site, dm__odd="key: [n]\ncolumns: {n: integer}\n*/ SELECT customer::integer + id AS n FROM ods.orders")
+    with pytest.raises(DwhError, match=r'dm\.odd: .*invalid input syntax for (type )?integer: "\*\*\*"'):
+        site.sync()
+
+
+def test_marts_keep_their_last_good_state_while_the_fact_waits(airline):
+    revenue = (
+        "SELECT sum(total_revenue) FROM dm.sales_report UNION ALL SELECT sum(total_revenue) FROM dm.route_performance"
+    )
+    before = airline.rows(revenue)
+    airline.source("DELETE FROM bookings.flights WHERE flight_id = (SELECT max(flight_id) FROM bookings.segments)")
+    airline.sync(*BOOKINGS)
+    assert {table for table, _ in airline.days("held")} == {"stg.segments"}
+    assert airline.rows(revenue) == before

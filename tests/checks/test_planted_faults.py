@@ -227,3 +227,12 @@ def test_a_source_that_is_empty_or_mostly_gone_is_not_obeyed(site, fault, days):
     site.sync()
     assert site.rows("SELECT * FROM stg.orders ORDER BY id") == before
     assert site.value("SELECT count(*) FROM ods.items WHERE NOT deleted_ind") == 40
+
+
+def test_a_thin_or_missing_day_is_found_when_the_days_after_it_arrive(site):
+    shop.create(site, stg__orders="steady: true").source("TRUNCATE orders, items")
+    fill = "INSERT INTO orders SELECT d * 1000 + n, %s::date + d, 'c', '1' FROM generate_series(%s, %s) AS d, generate_series(1, %s) AS n"
+    for first, last, rows in ((0, 20, 100), (21, 21, 10), (22, 24, 100), (26, 30, 100)):
+        site.source(fill, DAY[0], first, last, rows)
+        site.sync("stg.orders")
+    assert site.days("held") == {("stg.orders", DAY[21]), ("stg.orders", DAY[25])}

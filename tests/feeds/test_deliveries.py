@@ -240,3 +240,16 @@ def test_the_demos_files_pay_every_booking_and_mark_the_calendar(airline):
     holidays = airline.rows("SELECT to_char(date, 'MM-DD') FROM dim.calendar WHERE is_holiday ORDER BY date")
     assert holidays == [("01-01",), ("03-08",), ("05-01",), ("12-25",)]
     assert airline.rows("SELECT date, calendar_sk FROM dim.calendar ORDER BY date") == keys
+
+
+def test_content_that_first_came_under_the_wrong_name_is_loaded_once_that_is_corrected(feeds):
+    tuesday = [("T1", 5, 1), ("T2", 5, 2)]
+    feeds.pay("mon.csv", *tuesday)
+    feeds.pay("tue.csv", *tuesday)
+    feeds.site.sync()
+    feeds.pay("mon.csv", ("M1", 4, 1), ("M2", 4, 1))
+    feeds.site.sync()
+    feeds.site.dwh("accept", "stg.payments", "--reason", "It was the wrong file")
+    feeds.site.sync()
+    live = feeds.site.rows("SELECT payment_id FROM ods.payments WHERE NOT deleted_ind ORDER BY 1")
+    assert live == [("M1",), ("M2",), ("T1",), ("T2",)]

@@ -328,3 +328,51 @@ def test_different_rows_have_different_hashes(site, type_name, values):
     column = f"unnest(ARRAY[{values}]::{type_name}[])"
     hashes = site.source(f"SELECT {row_hash([('a', type_name), ('b', type_name)])} FROM {column} AS a, {column} AS b")
     assert len(set(hashes)) == len(values.split(", ")) ** 2
+
+
+def test_a_key_that_a_backfill_moved_returns_when_the_source_moves_it_back(site):
+    move = "UPDATE orders SET placed_at = placed_at + %s::interval WHERE id = 1"
+    shop.loaded(site).source(move, "2 days")
+    site.run(days=[DAY[2]])
+    site.source(move, "-2 days")
+    site.sync()
+    shop.assert_right(site)
+
+
+def test_a_union_whose_branch_repeats_a_name_is_followed_by_position(site):
+    pairs = """
+        key: [a, b]
+        follows: {ods.orders: "SELECT id + n AS b FROM changed, generate_series(-1, 1) AS n"}
+        columns: {a: integer, b: integer}
+        */ SELECT x.id AS a, y.id AS b FROM ods.orders AS x JOIN ods.orders AS y ON y.id = x.id + 1
+        UNION ALL SELECT y.id, x.id FROM ods.orders AS x JOIN ods.orders AS y ON y.id = x.id + 1"""
+    shop.loaded(site, dm__pairs=pairs).source("INSERT INTO orders VALUES (21, %s, 'c', '1')", DAY[4])
+    site.sync()
+    assert site.value("SELECT count(*) FROM dm.pairs") == 2 * 20
+
+
+def test_a_table_whose_file_was_away_for_a_sync_catches_up(site):
+    shop.loaded(site).source("UPDATE items SET price = 1 WHERE order_id = 2")
+    site.sync()
+    file = site.folder / "sql/dm/daily.sql"
+    text = file.read_text()
+    file.unlink()
+    site.source("UPDATE items SET price = 5000 WHERE order_id = 9")
+    site.sync()
+    file.write_text(text)
+    site.sync()
+    shop.assert_right(site)
+
+
+def test_a_backfill_on_a_new_warehouse_counts_a_feed_without_files_as_loaded(unloaded):
+    assert unloaded.run("+ods.payments", days=DAY[:2])["ods.payments"].failures == ()
+
+
+def test_a_route_version_that_is_never_valid_is_no_version(airline):
+    airline.source(
+        "INSERT INTO bookings.routes SELECT route_no, 'empty', departure_airport, arrival_airport, airplane_code,"
+        " days_of_week, scheduled_time, duration FROM bookings.routes LIMIT 1"
+    )
+    airline.sync(*BOOKINGS)
+    assert airline.days("held") == set()
+    airline.assert_matches_source()

@@ -71,17 +71,11 @@ class ClickHouseLoad(Load[C]):
             return self.load(session, request)
 
     def audit(self, request: Request) -> Outcome:
-        name = self.table.name
-        if self.ledger.table(name).version != self.table.version:
-            return Outcome(notes=(f"{name} is not checked: it has not been loaded from its present file.",))
         with self.session(request) as session:
             days, findings = self.inspect(session)
-        verdict = self.judge(findings, is_audit=True)
-        checks = [check for check in checks_of(self.table, self.catalog) if not check.loads_only]
+        results = self.judge(findings, is_audit=True).results
         with self.recording() as books:
-            books.execute("DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit'", [name])
-            write_results(books, name, "audit", request.batch_id, checks, days, verdict.results)
-        return Outcome(checks=_names(checks), results=verdict.results, failures=tuple(verdict.held.values()))
+            return self.record_audit(books, request.batch_id, days, results)
 
     def session(self, request: Request) -> AbstractContextManager[ClickHouseSession]:
         given = {name.removeprefix(_PREFIX): v for name, v in request.settings.items() if name.startswith(_PREFIX)}
@@ -103,15 +97,12 @@ class ClickHouseLoad(Load[C]):
 
     def judge(self, findings: Iterable[Finding], is_audit: bool = False) -> Verdict:
         table = self.table
-        accepted = self.ledger.read(
-            "SELECT check_name, day, digest FROM dq.acceptances WHERE table_name = %s", table.name
-        )
 
         def excuse(finding: Finding) -> str | None:
             can_lag = is_audit and finding.check.category == "between layers"
             return "the next sync" if can_lag and self.lags_on(finding.day) else None
 
-        judge = Judge(table, self.catalog.personal(table), set(accepted), {}, excuse, lambda _: None, is_audit)
+        judge = Judge(table, self.catalog.personal(table), self.accepted(), {}, excuse, lambda _: None, is_audit)
         return Verdict(tuple(judge(findings)))
 
     def lags_on(self, day: date) -> bool:
@@ -139,7 +130,9 @@ class ClickHouseLoad(Load[C]):
             {day: record.rows for day, record in records.items() if day not in held},
             _names(checks),
             verdict.results,
-            tuple(why for day, why in held.items() if not chosen or day in chosen),
+            tuple(
+                why for day, why in held.items() if (day in chosen if chosen else known.get(day, Day()).state != "held")
+            ),
         )
 
     def census(self, session: ClickHouseSession, rows: str, days: Iterable[date] | None = None) -> dict[date, int]:

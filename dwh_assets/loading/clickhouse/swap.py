@@ -56,7 +56,7 @@ class Swap(ClickHouseLoad[S]):
     def plan(self, session: ClickHouseSession, request: Request) -> Days:
         table, known = self.table, self.ledger.days(self.table.name)
         changes = [unseen(self.ledger, name, table.name) for name in table.reads]
-        days = {day for day, record in known.items() if record.state != "loaded" or record.revisit}
+        days = self.ledger.unfinished_days(self.table.name)
         days |= self.chosen(request) | {day for change in changes for day in change.days}
         if self.ledger.table(table.name).version != table.version or any(change.bulk for change in changes):
             return None

@@ -83,7 +83,16 @@ class Intake:
         if not delivery.data.is_unchanged:
             raise BadFile("it changed while it was read. It is tried again when it is complete")
         self._replace(delivery, list(loaded) if is_snapshot else [name] * (name in loaded), count, is_same)
+        if not is_same and self._may_shrink(delivery.stamp):
+            after = replace(after, digests=[digest])
+            self._reopen_duplicates(before.digests)
         return replace(after, state="loaded", records=count)
+
+    def _reopen_duplicates(self, digests: Collection[str]) -> None:
+        """What a file had before it was replaced by other rows may have been under the wrong name, and be wanted."""
+        for name, record in self.records.items():
+            if record.state == "duplicate" and record.digests[-1] in digests:
+                self.records[name] = replace(record, stamp="")
 
     def _is_read_as_before(self, delivery: Delivery, before: FileRecord) -> bool:
         return not before.held_by and before.reading == self.table.reading_version(delivery.data.name)

@@ -68,8 +68,8 @@ class FeedLoad(WarehouseLoad[FeedTable]):
         days = self._take_in(writer.session)
         if days is None:
             return EVERYTHING
-        unfinished = {day for day, d in self.ledger.days(table.name).items() if d.state != "loaded" or d.revisit}
-        return Scope().with_days({*days, *unfinished, *self.chosen(request)}, bool(table.day))
+        days |= self.ledger.unfinished_days(table.name) | self.days_of_other_changes()
+        return Scope().with_days(days | self.chosen(request), bool(table.day))
 
     def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
         rows = Archive(writer.session, self.table).rows(scope)
