@@ -8,6 +8,7 @@ from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 
 from resources.errors import UsageError
+from resources.interrupts import on_interrupt
 from resources.postgres import Server, Session, StatementError
 
 _FETCH = "FETCH 10000 FROM answer"
@@ -25,7 +26,7 @@ def ask(server: Server, sql: str, write: bool) -> Iterator[Iterator[Sequence[str
     # A second statement could follow a COMMIT, outside the read-only transaction.
     if not tokens or (TokenType.SEMICOLON in tokens[:-1] and not write):
         raise UsageError("Give one statement, or add --write.")
-    with server.session() as session:
+    with on_interrupt(server.cancel), server.session() as session:
         known = tuple(psycopg2.extensions.string_types)
         as_printed = psycopg2.extensions.new_type(known, "AS_PRINTED", lambda text, _: text)
         psycopg2.extensions.register_type(as_printed, session.connection)

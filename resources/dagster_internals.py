@@ -217,3 +217,9 @@ def open_gates(context: dg.AssetExecutionContext, checks: Iterable[dg.AssetCheck
     """Dagster expects an output of each check before the dependants start. An AssetCheckEvaluation brings none."""
     layer = context.job_def.asset_layer
     return (dg.Output(None, layer.get_op_output_name(check)) for check in checks)
+
+
+def purge_ticks(instance: dg.DagsterInstance, before: float) -> None:
+    """Of every sensor and schedule."""
+    for state in instance.all_instigator_state() if instance.schedule_storage else ():
+        instance.purge_ticks(state.instigator_origin_id, state.selector_id, before)

@@ -28,6 +28,7 @@ PORT = 5432
 # Long enough to replay or flush max_wal_size on a slow disk.
 PATIENCE_SECONDS = 300
 POLL_SECONDS = 0.02
+LOW_DISK_MB = 64
 
 NOBODY = 65534
 # PostgreSQL refuses to run as root, and another user cannot reach a home under a folder such as /root. So root's
@@ -195,6 +196,9 @@ class EmbeddedPostgres:
         raise self._failure(f"did not {goal} within {PATIENCE_SECONDS} seconds")
 
     def _failure(self, what: str) -> DwhError:
+        # On a full disk, the log may have had no room for the cause.
+        if (free := shutil.disk_usage(self._folder).free // 2**20) < LOW_DISK_MB:
+            what += f", and its disk has only {free} MB free"
         last_lines = "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
         return DwhError(f"The embedded PostgreSQL {what}. Its log, {self._log}, ends:\n{last_lines}")
 

@@ -22,7 +22,7 @@ def create_project(folder: Path, example: bool) -> None:
     """The folder may exist, as a fresh repository does. Nothing in it is overwritten."""
     names = ("sql", "tests/tables", "workspace.yaml", ".env.dev", ".env.example")
     if taken := [name for name in names if (folder / name).exists()]:
-        raise UsageError(f"{folder} already has {taken[0]}. Give a new folder.")
+        raise UsageError(f"{folder.resolve()} already has {taken[0]}. Give a new folder.")
     if folder.is_file():
         raise UsageError(f"{folder} is a file. Give a new folder.")
     shutil.copytree(example_folder() if example else STARTER / "sql", folder / "sql")

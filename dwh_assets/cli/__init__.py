@@ -1,44 +1,43 @@
-"""The command line. A command imports what it needs when it runs, so that --help answers at once."""
+"""The command line's entry: turns each expected failure into one message and an exit status."""
 
-import os
+import signal
 import sys
-from typing import Annotated
+from types import FrameType
 
-import typer
-
-from dwh_assets.cli import demo, inspect, load, project, report, schema, serve
 from resources.errors import DwhError
 
-app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _module in (demo, serve, load, inspect, report, schema, project):
-    app.add_typer(_module.app)
-
-
-@app.callback()
-def _options(
-    env: Annotated[
-        str | None, typer.Option(help="The environment whose settings apply: .env.ENV. [default: dev]")
-    ] = None,
-) -> None:
-    """A warehouse on Dagster: one SQL file per table, checked before it is visible."""
-    if env:
-        os.environ["DWH_ENV"] = env
-
-
-def _env_first(arguments: list[str]) -> list[str]:
-    """Lets --env stand after the command too."""
-    for place, argument in enumerate(arguments):
-        if argument.partition("=")[0] == "--env":
-            end = place + (1 if "=" in argument else 2)
-            return arguments[place:end] + arguments[:place] + arguments[end:]
-    return arguments
+_INTERRUPTED = 130
 
 
 def main() -> None:
+    interrupted = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     try:
-        app(_env_first(sys.argv[1:]), prog_name="dwh")
-    except DwhError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
-    except OSError as error:
-        sys.exit(f"{error.filename or 'dwh'}: {error.strerror}.")
+        try:
+            from dwh_assets.cli.app import run
+
+            run(sys.argv[1:])
+        finally:
+            # From here on, Ctrl-C ends the process without a traceback.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except BaseException as error:
+        status = error.code if isinstance(error, SystemExit) else 1
+        # A library that is interrupted, above all while it is imported, may raise anything.
+        if status == _INTERRUPTED or (interrupted and status):
+            print("Interrupted. What was finished is kept; run the command again for the rest.", file=sys.stderr)
+            sys.exit(_INTERRUPTED)
+        if isinstance(error, DwhError):
+            print(error, file=sys.stderr)
+            sys.exit(error.exit_status)
+        if isinstance(error, UnicodeEncodeError):
+            sys.exit(f"An argument or a value cannot be written as {error.encoding}. Use a UTF-8 terminal and locale.")
+        if isinstance(error, OSError):
+            sys.exit(f"{error.filename or 'dwh'}: {error.strerror or error}.")
+        raise

@@ -30,15 +30,17 @@ def _pairs(option: str, given: list[str] | None, table_is_optional: bool = False
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
     example: Annotated[bool, typer.Option("--example", help="Start from a copy of the airline's tables.")] = False,
 ) -> None:
-    """Make a small working project."""
+    """Make a small working project in DIR, or here."""
     from dwh_assets.authoring.init import create_project
 
     create_project(folder, example)
     commands = ["dwh demo"] if example else ["dwh test", "dwh migrate", "dwh sync"]
-    print(f"Made a project in {folder}. Next:", f"cd {shlex.quote(str(folder))}", *commands, sep="\n  ")
+    if folder != Path():
+        commands.insert(0, f"cd {shlex.quote(str(folder))}")
+    print(f"Made a project in {folder.resolve()}. Next:", *commands, sep="\n  ")
     print("To load a database of your own, put its DSN in .env.dev and run dwh scaffold.")
 
 

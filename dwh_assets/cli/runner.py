@@ -1,5 +1,6 @@
 """Runs from the command line, with a line for each table as it ends."""
 
+import re
 import sys
 import time
 import uuid
@@ -12,12 +13,15 @@ from typing import Self
 
 from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.selection import select
+from dwh_assets.cli.engine_settings import read_settings
 from dwh_assets.loading.batch import Batch, NotStarted
 from dwh_assets.loading.load import Outcome, Request
 from dwh_assets.loading.results import abridged
 from dwh_assets.loading.turn import Turn, take_turn
 from dwh_assets.project import Project
 from resources.errors import DwhError, UsageError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass
@@ -27,15 +31,15 @@ class Runner:
     settings: Mapping[str, str] = field(default_factory=dict)
     _broken: set[str] = field(default_factory=set)
     _failed: set[str] = field(default_factory=set)
+    # The loads that are cancelled then have not failed.
+    _is_stopping: bool = False
     _started: float = field(default_factory=time.monotonic)
 
     @classmethod
     def open(cls, selections: list[str] | None = None, settings: list[str] | None = None) -> Self:
-        if malformed := [pair for pair in settings or [] if "=" not in pair]:
-            raise UsageError(f"--set {malformed[0]} needs a value, as in --set work_mem=1GB.")
         project = Project.open()
         project.settings.first_day()
-        return cls(project, select(project.catalog, selections or []), dict(p.split("=", 1) for p in settings or []))
+        return cls(project, select(project.catalog, selections or []), read_settings(project.engines, settings or []))
 
     def sync(self) -> int:
         """A failed check stops the dependants in its run, so a further run carries on with what was published."""
@@ -106,19 +110,23 @@ class Runner:
             flush=True,
         )
         with Batch(turn, request, self._show) as batch:
-            _warn(turn.survey.notices)
-            from dwh_assets.definitions.record import record
+            try:
+                _warn(turn.survey.notices)
+                from dwh_assets.definitions.record import record
 
-            succeeded = record(batch)
-            if not batch.is_finished:
-                raise KeyboardInterrupt
+                succeeded = record(batch)
+                if not batch.is_finished:
+                    raise KeyboardInterrupt
+            except BaseException:
+                self._is_stopping = True
+                raise
         if not succeeded and not self._failed:
             raise DwhError(f"The tables are done, but Dagster's run {request.batch_id[:8]} failed. Its log says why.")
         return not self._failed
 
     def _show(self, name: str, ended: Future[Outcome]) -> None:
         error = ended.exception()
-        if isinstance(error, NotStarted):
+        if isinstance(error, NotStarted) or (error and self._is_stopping):
             return
         if error:
             self._broken.add(name)
@@ -147,4 +155,6 @@ def _summary(outcome: Outcome) -> str:
 
 
 def _warn(messages: Collection[str]) -> None:
-    sys.stderr.write("".join(f"{message}\n" for message in messages))
+    """A message may quote a key, whose control characters must not reach a terminal."""
+    text = "".join(f"{message}\n" for message in messages)
+    sys.stderr.write(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text))

@@ -1,8 +1,6 @@
 """Commands that change the schema."""
 
 import os
-from collections.abc import Iterator
-from itertools import chain
 from typing import Annotated
 
 import typer
@@ -31,25 +29,16 @@ def migrate(
 
 
 def _apply(allow_data_loss: bool) -> None:
-    from dwh_assets.catalog.table import WarehouseTable
     from dwh_assets.project import Project
-    from dwh_assets.schema.apply import migrate_project
-    from dwh_assets.schema.drift import differences
-    from dwh_assets.schema.migrations import Migration, migrate_warehouse
+    from dwh_assets.schema.apply import first_drift, migrate_project
+    from resources.interrupts import on_interrupt
 
     project, applied = Project.open(), 0
-
-    def with_consent() -> Iterator[Migration]:
-        if allow_data_loss:
-            with project.engines.warehouse.session() as session:
-                yield from migrate_warehouse(session, project.catalog.folder, allow_data_loss=True)
-
-    for migration in chain(with_consent(), migrate_project(project)):
-        print(f"Applied {migration}", flush=True)
-        applied += 1
-    with project.engines.warehouse.session() as session:
-        drift = next(differences(session, project.catalog.of_kind(WarehouseTable)), None)
-    if drift:
+    with on_interrupt(project.engines.cancel):
+        for migration in migrate_project(project, allow_data_loss):
+            print(f"Applied {migration}", flush=True)
+            applied += 1
+    if drift := first_drift(project):
         print(f"Every migration is applied, and {drift}. Run dwh migrate --draft NAME.")
     elif not applied:
         print("The schema is up to date.")

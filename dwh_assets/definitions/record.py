@@ -1,11 +1,16 @@
 """Records a batch of the command line as a Dagster run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import dagster as dg
+import psycopg2
 
 from dwh_assets.definitions.build import job_for
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.loading.batch import Batch
 from resources import dagster_home
+from resources.postgres import StatementError
 
 
 def record(batch: Batch) -> bool:
@@ -20,7 +25,8 @@ def record(batch: Batch) -> bool:
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         "resources": {"loader": {"config": {"settings": dict(batch.request.settings)}}},
     }
-    with dg.DagsterInstance.from_config(str(dagster_home.prepare(batch.turn.settings))) as instance:
+    home = dagster_home.prepare(batch.turn.settings)
+    with _storage_explained(), dg.DagsterInstance.from_config(str(home)) as instance:
         job = job_for(batch)
         # The selection is on record so that a re-execution from the UI loads these tables and no others.
         selection = [key_of(table) for table in batch.request.tables] or None
@@ -28,3 +34,17 @@ def record(batch: Batch) -> bool:
             config, instance, raise_on_error=False, asset_selection=selection, run_id=batch.request.batch_id, tags=tags
         )
         return result.success
+
+
+@contextmanager
+def _storage_explained() -> Iterator[None]:
+    """Dagster and SQLAlchemy each wrap the driver's error in their own."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, psycopg2.Error):
+            cause = cause.__cause__
+        if not isinstance(cause, psycopg2.Error):
+            raise
+        raise StatementError("Dagster's storage", cause) from None

@@ -9,6 +9,7 @@ from pydantic import Field
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.loading.turn import take_turn
 from dwh_assets.upkeep.retention import prune
+from resources.dagster_internals import purge_ticks
 from resources.dagster_resources import engine_resources, injected_engines
 from resources.errors import DwhError
 from resources.settings import Settings
@@ -24,9 +25,7 @@ class Retention(dg.Config):
 def retention_definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
     @dg.op(required_resource_keys=set(engine_resources(catalog.sources)))
     def prune_records(context: dg.OpExecutionContext, config: Retention) -> None:
-        before = time.time() - config.tick_days * _SECONDS_A_DAY
-        for state in context.instance.all_instigator_state() if context.instance.schedule_storage else ():
-            context.instance.purge_ticks(state.instigator_origin_id, state.selector_id, before)
+        purge_ticks(context.instance, before=time.time() - config.tick_days * _SECONDS_A_DAY)
         try:
             with take_turn(catalog, injected_engines(context.resources, catalog.sources)) as turn:
                 context.add_output_metadata(asdict(prune(turn, config.sample_days)))

@@ -71,4 +71,7 @@ def _leave_note(settings: Settings, dsn: str) -> None:
     assert state
     # The source's days are those of UTC.
     first = datetime.combine(state.first_day, time(), ZoneInfo("UTC")).astimezone(ZoneInfo(settings.timezone))
-    DemoNote.path(settings.home).write_text(DemoNote(source=SOURCE, first_day=first.date()).model_dump_json())
+    path = DemoNote.path(settings.home)
+    draft = path.with_suffix(".draft")
+    draft.write_text(DemoNote(source=SOURCE, first_day=first.date()).model_dump_json())
+    draft.replace(path)

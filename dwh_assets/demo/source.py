@@ -15,6 +15,8 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from resources.errors import UsageError
+from resources.interrupts import on_interrupt
+from resources.postgres import StatementError
 
 ONE_DAY = timedelta(days=1)
 
@@ -34,7 +36,7 @@ def create(dsn: str, *, days: int, bookings_per_day: int, last_day: date, seed: 
     if days < 1 or bookings_per_day < 1:
         raise UsageError("The demo needs at least one day and one booking a day.")
     target = DemoState(last_day - (days - 1) * ONE_DAY, last_day, bookings_per_day, seed)
-    with closing(psycopg2.connect(dsn)) as connection:
+    with _connected(dsn) as connection:
         with _transaction(connection) as cursor:
             _run(cursor, ["tables", "generator", "airports", "fleet", "timetable"], asdict(target))
             _live_through(cursor, target, since=target.first_day)
@@ -47,7 +49,7 @@ def advance(dsn: str, days: int = 1) -> date:
     """Move the source on, one transaction a day, and return its new last day."""
     if days < 1:
         raise UsageError("The demo can only advance by one day or more.")
-    with closing(psycopg2.connect(dsn)) as connection:
+    with _connected(dsn) as connection:
         for _ in range(days):
             with _transaction(connection) as cursor:
                 current = _read_state(cursor, lock=True)
@@ -61,7 +63,7 @@ def advance(dsn: str, days: int = 1) -> date:
 
 def state(dsn: str) -> DemoState | None:
     """Return what the source was generated from, or None if the database holds no demo."""
-    with closing(psycopg2.connect(dsn)) as connection, connection.cursor() as cursor:
+    with _connected(dsn) as connection, connection.cursor() as cursor:
         return _read_state(cursor, lock=False)
 
 
@@ -83,6 +85,15 @@ def _read_state(cursor: Cursor, *, lock: bool) -> DemoState | None:
 def _run(cursor: Cursor, scripts: list[str], parameters: dict[str, object]) -> None:
     for script in scripts:
         cursor.execute(files("dwh_assets.demo").joinpath(f"{script}.sql").read_text(encoding="utf-8"), parameters)
+
+
+@contextmanager
+def _connected(dsn: str) -> Iterator[Connection]:
+    try:
+        with closing(psycopg2.connect(dsn)) as connection, on_interrupt(connection.cancel):
+            yield connection
+    except psycopg2.Error as error:
+        raise StatementError("The demo's source", error) from None
 
 
 @contextmanager
