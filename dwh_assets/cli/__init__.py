@@ -2,14 +2,21 @@
 
 import signal
 import sys
-from types import FrameType
+from types import FrameType, TracebackType
 
 from resources.errors import DwhError
 
 _INTERRUPTED = 130
 
 
+def _show_unexpected(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """When a server stops during a COPY, psycopg2 prints a SystemError of its own before it raises the real error."""
+    if not (kind is SystemError and type(error.__cause__).__module__.startswith("psycopg2")):
+        sys.__excepthook__(kind, error, trace)
+
+
 def main() -> None:
+    sys.excepthook = _show_unexpected
     interrupted = False
 
     def interrupt(number: int, frame: FrameType | None) -> None:
