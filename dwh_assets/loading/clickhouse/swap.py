@@ -54,7 +54,7 @@ class Swap(ClickHouseLoad[S]):
         return Footing()
 
     def plan(self, session: ClickHouseSession, request: Request) -> Days:
-        table, known = self.table, self.ledger.days(self.table.name)
+        table = self.table
         changes = [unseen(self.ledger, name, table.name) for name in table.reads]
         days = self.ledger.unfinished_days(self.table.name)
         days |= self.chosen(request) | {day for change in changes for day in change.days}
