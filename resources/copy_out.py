@@ -21,7 +21,7 @@ def main() -> None:
             cursor.execute(request["setup"])
             cursor.copy_expert(f"COPY ({request['select']}) TO STDOUT (FORMAT binary)", out)
     except psycopg2.Error as error:
-        sys.exit(f"{error.pgcode}:{error.diag.message_primary or str(error).splitlines()[0]}")
+        sys.exit(f"{error.pgcode}:{(error.diag.message_primary or str(error)).splitlines()[0]}")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ _CONVENTIONS = {
 
 def without_values(message: str, code: str) -> str:
     """A data exception quotes the value at fault, which may be personal. A bad setting's is the user's own."""
-    return re.sub(r'(?s)".*"', '"***"', message) if code.startswith("22") and code != "22023" else message
+    return re.sub(r'(?s)"(.*"|.*)', '"***"', message) if code.startswith("22") and code != "22023" else message
 
 
 class StatementError(DwhError):
@@ -39,6 +39,8 @@ class StatementError(DwhError):
         self.code = error.pgcode or ""
         # The server's detail lines quote rows, which may be personal.
         self.cause = error.diag.message_primary or " ".join(str(error).split())
+        if self.code == "54000" and "index row" in self.cause:
+            self.cause += ". A key may be about 2,700 bytes long; key the table on a hash of longer values"
         super().__init__(f"{server}: {without_values(self.cause, self.code)}")
 
     @property
@@ -145,6 +147,9 @@ class Server:
         self.conventions = _CONVENTIONS | {"TimeZone": timezone}
         self._open: set[psycopg2.extensions.connection] = set()
         self._guard = threading.Lock()
+
+    def keeps_fixed(self, setting: str) -> bool:
+        return setting.lower() in map(str.lower, self.conventions)
 
     @cached_property
     def options(self) -> dict[str, Any]:

@@ -99,7 +99,7 @@ class Snapshot:
             except BaseException:
                 reader.kill()
                 raise
-            code, _, cause = reader.stderr.read().decode().strip().partition(":")
+            code, _, cause = reader.stderr.read().decode().strip().rpartition("\n")[2].partition(":")
         if reader.returncode or rows < 0:
             cause = without_values(cause, code) or "its process was killed"
             raise DwhError(f"{self.source.name}: the extract broke off: {cause}")

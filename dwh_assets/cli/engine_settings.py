@@ -16,7 +16,7 @@ def read_settings(engines: Engines, pairs: Iterable[str]) -> dict[str, str]:
         name, equals, value = pair.partition("=")
         if not (name and equals):
             raise UsageError(f"--set {pair} needs a name and a value, as in --set work_mem=1GB.")
-        if name.lower() in map(str.lower, engines.warehouse.conventions):
+        if engines.warehouse.keeps_fixed(name):
             raise UsageError(f"--set {pair}: loads keep {name} fixed, because it changes how values are read.")
         try:
             _try(engines, name, value)

@@ -28,6 +28,7 @@ from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.verdict import Judge, Verdict
 from dwh_assets.loading.writer import Candidate, Writer
+from resources.errors import UsageError
 from resources.sql import NO_DAY, Statements, literal
 from resources.warehouse import lock_until_commit
 
@@ -199,7 +200,10 @@ class WarehouseLoad(Load[W]):
 
     def _settings(self, request: Request) -> dict[str, str]:
         given = {name: value for name, value in request.settings.items() if not name.startswith("clickhouse.")}
-        return self.catalog.engine_settings(self.table) | given
+        settings = self.catalog.engine_settings(self.table) | given
+        if fixed := list(filter(self.turn.warehouse.keeps_fixed, settings)):
+            raise UsageError(f"{fixed[0]} cannot be set, because it changes how values are read. Remove it.")
+        return settings
 
     def _with_rechecks(self, writer: Writer, scope: Scope) -> Scope:
         """Adds the days whose verdict may have changed with another table, although their own rows have not."""

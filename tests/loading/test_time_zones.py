@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import psycopg2.extensions
 import pytest
 
-from resources.errors import UsageError
+from resources.errors import DwhError, UsageError
 from tests import shop
 from tests.conftest import BOOKINGS
 
@@ -51,4 +51,10 @@ def test_a_loaded_warehouse_refuses_another_zone(site, monkeypatch):
     shop.loaded(site)
     monkeypatch.setenv("DWH_TIMEZONE", "Asia/Tokyo")
     with pytest.raises(UsageError, match="days are those of UTC, and DWH_TIMEZONE is Asia/Tokyo"):
+        site.run()
+
+
+def test_a_table_file_cannot_choose_another_zone(site):
+    shop.create(site, ods__orders="settings: {timezone: Asia/Tokyo}")
+    with pytest.raises(DwhError, match=r"ods\.orders: timezone cannot be set"):
         site.run()
