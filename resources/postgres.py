@@ -38,7 +38,9 @@ class StatementError(DwhError):
     def __init__(self, server: str, error: psycopg2.Error) -> None:
         self.code = error.pgcode or ""
         # The server's detail lines quote rows, which may be personal.
-        self.cause = error.diag.message_primary or " ".join(str(error).split())
+        message = error.diag.message_primary or " ".join(str(error).split())
+        # Greenplum adds the process that failed, which would make the same error look new each time.
+        self.cause = re.sub(r"\s+\(seg\d+ .* pid=\d+\)$", "", message)
         if self.code == "54000" and "index row" in self.cause:
             self.cause += ". A key may be about 2,700 bytes long; key the table on a hash of longer values"
         super().__init__(f"{server}: {without_values(self.cause, self.code)}")
