@@ -94,7 +94,7 @@ def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
 def test_a_failed_check_keeps_the_published_day(taps):
     for number, (ids, check) in enumerate([([1], None), ([9], "counted"), ([2, 3], "few")]):
         taps.land(f"taps/{number}.jsonl", [f'{{"id": {n}, "ok": true}}' for n in ids])
-        failures = "".join(taps.site.sync()["dm.taps"].failures)
+        failures = "".join(r.message for r in taps.site.sync()["dm.taps"].results if r.status == "failed")
         assert f"fails {check}" in failures if check else not failures
         assert taps.column("SELECT taps FROM dm.taps_v") == [1]
 
