@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/dwh demo
 
 test: .venv/installed-dev
+	@$(BIN)/python -m compileall -q dwh_assets asset_checks resources
 	$(BIN)/pytest -q -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed-dev

@@ -21,7 +21,7 @@ def audit(checks: Sequence[Check], subject: Subject) -> tuple[Subject, list[Find
     day = f"r.{quote(subject.day)}" if subject.day else "NULL"
     joins = " ".join(check.joins(subject) for check in row_checks)
     grouping = f"GROUP BY {day}" if subject.day else ""
-    scanned = subject.session.rows(f"SELECT {day}, {', '.join(figures)} FROM {subject.rows} AS r {joins} {grouping}")
+    scanned = subject.session.query(f"SELECT {day}, {', '.join(figures)} FROM {subject.rows} AS r {joins} {grouping}")
     census = {day or NO_DAY: Fingerprint(rows, int(hashed)) for day, rows, hashed, *_ in scanned if rows}
     subject = replace(subject, census=census, days=subject.days | set(census))
     cleared = [

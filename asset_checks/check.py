@@ -8,7 +8,6 @@ from enum import Enum, auto
 from typing import ClassVar, Literal
 
 from asset_checks.subject import Subject
-from resources.plans import guarded
 from resources.sql import Statements
 
 SQL = Statements(__file__)
@@ -73,10 +72,8 @@ class Check:
 
     def find(self, subject: Subject) -> list[Finding]:
         by_day: dict[date, list[tuple[str, int, int, str]]] = {}
-        summary = SQL.summary(self.bad_rows(subject), SAMPLE_ROWS)
-        with guarded(subject.session, summary):
-            for day, *found in subject.session.rows(summary):
-                by_day.setdefault(day, []).append(tuple(found))
+        for day, *found in subject.session.query(SQL.summary(self.bad_rows(subject), SAMPLE_ROWS)):
+            by_day.setdefault(day, []).append(tuple(found))
         findings = []
         for day, rows in by_day.items():
             figures = {problem: count for problem, count, _, _ in rows}
@@ -96,6 +93,10 @@ class RowCheck(Check):
 
     def joins(self, subject: Subject) -> str:
         return ""
+
+    def can_fail(self, subject: Subject) -> bool:
+        """False if staging has ruled that out."""
+        return any(self.conditions(subject))
 
     def needs_own_query(self, subject: Subject) -> bool:
         """Whether it can fail although no single row does."""

@@ -24,7 +24,7 @@ class SameKeys(Check):
     def find(self, subject: Subject) -> list[Finding]:
         """Compares a count and a hash sum, and matches the keys one by one only if those differ."""
         ours, theirs = (
-            subject.session.rows(SQL.key_fingerprint(subject, side, self.columns))
+            subject.session.query(SQL.key_fingerprint(subject, side, self.columns))
             for side in subject.counterparts(self.query)
         )
         if ours == theirs:

@@ -42,6 +42,9 @@ class ValuesCast(RowCheck):
     name: str = "values_cast"
     description: str = "Every value casts to the type of its column."
 
+    def can_fail(self, subject: Subject) -> bool:
+        return subject.has_bad_values
+
     def is_bad(self, subject: Subject) -> str:
         return "r._bad_column IS NOT NULL" if subject.has_bad_values else "false"
 

@@ -38,6 +38,20 @@ class Fault(NamedTuple):
         return f"{self.kind} {self.day or ''}".strip()
 
 
+# By table.
+Faults = defaultdict[str, list[Fault]]
+
+
+class Told(NamedTuple):
+    """An alert that a channel has had."""
+
+    table: str
+    setting: str
+    place: int
+    faults: list[str]
+    waits: bool
+
+
 @dataclass(frozen=True)
 class Alert:
     """All the tables that one channel is to hear the same of."""
@@ -100,13 +114,14 @@ def _settings_of_nobody(turn: Turn) -> Iterator[str]:
 
 
 def _deliver(turn: Turn) -> Iterator[str]:
-    _forget_mended(turn)
-    if not _due(turn):
+    faults, told = _standing(turn)
+    _forget_mended(turn, faults, told)
+    if not _due(turn, faults, told):
         return
     with turn.warehouse.session() as session:
         # A run and the sensor that tries again may both get here.
         lock_until_close(session, "alerts")
-        for alert in _due(turn):
+        for alert in _due(turn, *_standing(turn)):
             try:
                 alert.send(turn.settings.env)
             except DwhError as error:
@@ -115,25 +130,23 @@ def _deliver(turn: Turn) -> Iterator[str]:
                 alert.record(session)
 
 
-def _faults(turn: Turn) -> dict[str, list[Fault]]:
-    faults: dict[str, list[Fault]] = defaultdict(list)
+def _standing(turn: Turn) -> tuple[Faults, list[Told]]:
+    faults: Faults = defaultdict(list)
     for name, *fault in turn.ledger.read(SQL.faults()):
         faults[name].append(Fault(*fault))
-    return faults
+    return faults, [Told(*row) for row in turn.ledger.read(SQL.told())]
 
 
-def _forget_mended(turn: Turn) -> None:
+def _forget_mended(turn: Turn, faults: Faults, alerts: Sequence[Told]) -> None:
     """A fault that returns is new, although others of its table have stood all along."""
-    faults = _faults(turn)
-    for name, _, _, named, waits in turn.ledger.read(SQL.told()):
+    for name, _, _, named, waits in alerts:
         standing = [one for one in named if one in {fault.name for fault in faults[name]}]
         if faults[name] and standing != named and not waits:
             with turn.warehouse.session() as session, bookkeeping(session):
                 session.execute(SQL.narrow(), [standing, name, named])
 
 
-def _due(turn: Turn) -> list[Alert]:
-    faults, alerts = _faults(turn), turn.ledger.read(SQL.told())
+def _due(turn: Turn, faults: Faults, alerts: Sequence[Told]) -> list[Alert]:
     told: dict[tuple[str, str, int], set[str]] = {}
     for name, setting, place, named, _ in alerts:
         told.setdefault((name, setting, place), set()).update(named)

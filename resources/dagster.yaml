@@ -8,7 +8,7 @@ schedule_storage: {module: resources.dagster_internals, class: ScheduleStorage}
 # Steps log through Dagster, so there is no standard output worth two more processes a run.
 compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: NoOpComputeLogManager}
 
-# Of the console. The UI has every event whatever this says.
+# Of what steps log. The UI has every event whatever this says.
 python_logs: {python_log_level: INFO}
 
 run_queue: {dequeue_interval_seconds: 1}

@@ -17,6 +17,7 @@ import psycopg2.extras
 import sqlalchemy
 from dagster._core.definitions.utils import is_valid_owner
 from dagster._core.events import ASSET_EVENTS, AssetMaterializationPlannedData, DagsterEventBatchMetadata
+from dagster._core.execution import context_creation_job
 from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.execution.plan.execute_step import _build_data_version_tags, _get_input_provenance_data
 from dagster._serdes import ConfigurableClassData
@@ -243,6 +244,12 @@ def open_gates(context: dg.AssetExecutionContext, checks: Iterable[dg.AssetCheck
     """Dagster expects an output of each check before the dependants start. An AssetCheckEvaluation brings none."""
     layer = context.job_def.asset_layer
     return (dg.Output(None, layer.get_op_output_name(check)) for check in checks)
+
+
+def quiet_console() -> None:
+    """For each run in this process whose config names no logger. A click has no config that could do this."""
+    quiet = [(dg.colored_console_logger, {"name": "dagster", "log_level": "CRITICAL"})]
+    vars(context_creation_job)["default_system_loggers"] = lambda instance: quiet
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:

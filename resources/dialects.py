@@ -69,6 +69,10 @@ class Dialect:
         """In the order of an index, each lookup finds the pages of the last still in the processor's cache."""
         return f"{select} ORDER BY {listed(columns)}"
 
+    def declare_distinct(self, table: str, columns: Sequence[str]) -> str | None:
+        """A statement that tells the planner that a table made `for_lookups` has each value once."""
+        return f"CREATE UNIQUE INDEX ON {table} ({listed(columns)})"
+
     def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
         """The clause that ends a CREATE TABLE. A row that is updated within its page needs no new index entries."""
         return "WITH (fillfactor=90)" if kind == "heap" else ""
@@ -123,6 +127,9 @@ class Greenplum(Dialect):
 
     def for_lookups(self, select: str, columns: Sequence[str]) -> str:
         return select
+
+    def declare_distinct(self, table: str, columns: Sequence[str]) -> None:
+        return None
 
     def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
         if kind == "heap":

@@ -14,6 +14,7 @@ import psycopg2.extras
 from resources.dialects import Dialect, dialect_of
 from resources.errors import DwhError, UsageError
 from resources.masking import without_quoted
+from resources.plans import rescans
 from resources.sql import listed
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -59,10 +60,10 @@ class StatementError(DwhError):
 class Session:
     """One connection. Its statements form one transaction until `commit`."""
 
-    def __init__(self, connection: psycopg2.extensions.connection, server: str) -> None:
+    def __init__(self, connection: psycopg2.extensions.connection, server: str, dialect: Dialect | None) -> None:
         self.connection = connection
         self.server = server
-        self.dialect: Dialect = dialect_of(self.value("SELECT version()"), connection.server_version)
+        self.dialect: Dialect = dialect or dialect_of(self.value("SELECT version()"), connection.server_version)
 
     @contextmanager
     def cursor(self) -> Iterator[psycopg2.extensions.cursor]:
@@ -86,6 +87,23 @@ class Session:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
 
+    def query(self, select: str) -> list[tuple[Any, ...]]:
+        """`rows` for a statement that has a user's SQL in it, and so joins that nobody has tuned."""
+        with self.configured(self.guard(select)):
+            return self.rows(select)
+
+    def write(self, statement: str) -> int:
+        """`execute` for one such statement."""
+        with self.configured(self.guard(statement)):
+            return self.execute(statement)
+
+    def guard(self, statement: str) -> dict[str, str]:
+        """The settings under which its plan is safe. Mostly none: lookups through an index are nested loops too."""
+        if not self.dialect.trusts_estimates:
+            return {}
+        [explained] = self.value(f"EXPLAIN (FORMAT JSON) {statement}")
+        return {"enable_nestloop": "off"} if rescans(explained["Plan"]) else {}
+
     def exists(self, relation: str) -> bool:
         return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [relation]))
 
@@ -99,10 +117,13 @@ class Session:
             calls = ", ".join([f"set_config(%s, %s, {until_commit})"] * len(settings))
             self.execute(f"SELECT {calls}", [text for pair in settings.items() for text in pair])
 
+    def settings(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.value("SELECT current_setting(%s)", [name]) for name in names}
+
     @contextmanager
     def configured(self, settings: Mapping[str, str]) -> Iterator[None]:
         """For the block alone. If a statement of it fails, the rollback restores them."""
-        before = {name: self.value("SELECT current_setting(%s)", [name]) for name in settings}
+        before = self.settings(settings)
         self.configure(settings, until_commit=True)
         yield
         self.configure(before, until_commit=True)
@@ -132,7 +153,7 @@ class Session:
 
     def scratch(self, name: str, select: str, distributed_by: Sequence[str] = ()) -> int:
         """Fills a table that ends with the transaction, so that no crash can leave it behind."""
-        rows = self.execute(
+        rows = self.write(
             f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {select} {self.dialect.distribution(distributed_by)}"
         )
         self.analyze(name)
@@ -165,6 +186,13 @@ class Server:
         self.conventions = _CONVENTIONS | {"TimeZone": timezone}
         self._open: set[psycopg2.extensions.connection] = set()
         self._guard = threading.Lock()
+        # As the first session found them: the dialect, and those of its settings that the server has.
+        self._dialect: Dialect | None = None
+        self._known: dict[str, str] | None = None
+
+    def work_settings(self, dialect: Dialect) -> dict[str, str]:
+        """For the sessions of a pool."""
+        return {}
 
     def keeps_fixed(self, setting: str) -> bool:
         return setting.lower() in map(str.lower, self.conventions)
@@ -183,10 +211,11 @@ class Server:
         with self._guard:
             self._open.add(connection)
         try:
-            session = Session(connection, self.name)
-            wanted = session.dialect.session_settings
-            known = session.rows(_KNOWN_SETTINGS, [list(wanted)])
-            session.configure(self.conventions | {name: wanted[name] for (name,) in known})
+            session = Session(connection, self.name, self._dialect)
+            if self._known is None:
+                wanted, self._dialect = session.dialect.session_settings, session.dialect
+                self._known = {name: wanted[name] for (name,) in session.rows(_KNOWN_SETTINGS, [list(wanted)])}
+            session.configure(self.conventions | self._known)
             session.commit()
             yield session
         finally:

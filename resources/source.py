@@ -4,12 +4,12 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from resources.errors import DwhError
-from resources.plans import guard_settings
+from resources.pool import Pool
 from resources.postgres import Server, Session, StatementError, without_values
 from resources.settings import Settings
 from resources.sql import literal
@@ -45,7 +45,7 @@ class Source(Server):
     @contextmanager
     def snapshot(self, tables: Sequence[str] = ()) -> Iterator["Snapshot"]:
         """`tables` are locked first, as any reader would: to an older snapshot, a truncated table looks empty."""
-        with self.session() as session:
+        with self.session() as session, closing(Pool(self, size=1)) as pool:
             session.execute(_READ_ONLY)
             for table in tables:
                 try:
@@ -55,7 +55,7 @@ class Source(Server):
                     # What is missing, cannot be locked or is granted by column is judged when it is read.
                     if not error.code.startswith(("42", "3F")):
                         raise
-            yield Snapshot(self, session.value("SELECT pg_export_snapshot()"))
+            yield Snapshot(self, session.value("SELECT pg_export_snapshot()"), pool)
 
     def activity(self, tables: Sequence[str]) -> str:
         """A cheap token that moves soon after rows are written. Equal tokens suggest no change, and prove nothing."""
@@ -67,6 +67,7 @@ class Source(Server):
 class Snapshot:
     source: Source
     identifier: str
+    pool: Pool
 
     @property
     def _enter(self) -> str:
@@ -74,14 +75,14 @@ class Snapshot:
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with self.source.session() as session:
+        with self.pool.session({}) as session:
             session.execute(self._enter)
             yield session
 
     def copy(self, select: str, into: Session, table: str, columns: Sequence[str], freeze: bool = False) -> int:
         """Pipes a query's rows into a table that has exactly their types, through a buffer of fixed size."""
         with self.session() as session:
-            wanted = self.source.conventions | guard_settings(session, select)
+            wanted = self.source.conventions | session.guard(select)
         settings = "".join(f"; SET {name} = {literal(value)}" for name, value in wanted.items())
         request = {"options": self.source.options, "setup": self._enter + settings, "select": select}
         command = [sys.executable, "-P", str(Path(__file__).with_name("copy_out.py"))]

@@ -2,22 +2,29 @@
 
 import gc
 import os
+import shutil
+import subprocess
 import uuid
-from contextlib import contextmanager
-from datetime import date
+from contextlib import closing, contextmanager
+from datetime import timedelta
 
 import psycopg2.extensions
 import pytest
+from filelock import FileLock
 
 from dwh_assets.demo import source
 from resources.embedded_postgres import EmbeddedPostgres
-from tests.site import Site, run_sql
+from tests import shop
+from tests.site import FIRST_DAY, Site, run_sql
 
 # As the command line does.
 gc.set_threshold(700_000)
 
-FIRST_DAY, LAST_DAY = date(2025, 3, 3), date(2025, 3, 10)
+LAST_DAY = FIRST_DAY + timedelta(7)
 MARTS = ("sales_report", "airport_traffic", "route_performance", "monthly_overview", "passenger_loyalty")
+# Dropping a table or a database visits every buffer.
+SMALL_AND_UNSAFE = ("shared_buffers = '128MB'", "fsync = off", "full_page_writes = off")
+DISCONNECT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND"
 # Selects the five marts and all upstream of them.
 BOOKINGS = [
     "+dm.sales_report",
@@ -31,10 +38,10 @@ BOOKINGS = [
 @pytest.fixture(scope="session")
 def server_dsn(tmp_path_factory):
     server = EmbeddedPostgres(tmp_path_factory.mktemp("server"))
-    dsn = server.dsn("postgres")
-    run_sql(dsn, "ALTER SYSTEM SET fsync = off")
-    run_sql(dsn, "SELECT pg_reload_conf()")
-    yield dsn
+    for setting in SMALL_AND_UNSAFE:
+        run_sql(server.dsn("postgres"), f"ALTER SYSTEM SET {setting}")
+    server.stop()
+    yield server.dsn("postgres")
     server.stop()
 
 
@@ -47,67 +54,141 @@ def warehouse_server_dsn(server_dsn):
 def database(server_dsn, like=None):
     name = f"dwh_test_{uuid.uuid4().hex[:12]}"
     template = psycopg2.extensions.parse_dsn(like)["dbname"] if like else "template0"
-    run_sql(server_dsn, f"CREATE DATABASE {name} TEMPLATE {template}")
-    try:
-        yield psycopg2.extensions.make_dsn(server_dsn, dbname=name)
-    finally:
-        run_sql(server_dsn, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", name)
-        run_sql(server_dsn, f"DROP DATABASE {name}")
+    with closing(psycopg2.connect(server_dsn)) as connection, connection.cursor() as cursor:
+        connection.autocommit = True
+        cursor.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        try:
+            yield psycopg2.extensions.make_dsn(server_dsn, dbname=name)
+        finally:
+            cursor.execute(f"{DISCONNECT} datname = %s", [name])
+            cursor.execute(f"DROP DATABASE {name}")
 
 
 @contextmanager
-def new_site(folder, server_dsn, warehouse_server_dsn, like=None):
-    with (
-        database(server_dsn, like and like.source_dsn) as source_dsn,
-        database(warehouse_server_dsn, like and like.warehouse_dsn) as warehouse_dsn,
-        database(server_dsn) as dagster_dsn,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name in list(os.environ):
-            if name.startswith("DWH_") and not name.startswith("DWH_TEST_"):
-                patch.delenv(name)
-        settings = {
-            "PROJECT": folder,
-            "BOOKINGS_DSN": source_dsn,
-            "SHOP_DSN": source_dsn,
-            "GREENPLUM_DSN": warehouse_dsn,
-            "DAGSTER_DSN": dagster_dsn,
-            "START_DATE": FIRST_DAY,
-            "TIMEZONE": "UTC",
-        }
-        for name, value in settings.items():
-            patch.setenv(f"DWH_{name}", str(value))
-        yield Site(folder, source_dsn, warehouse_dsn), patch
+def emptied_afterwards(dsn):
+    """Most tests leave Dagster's storage empty, so they share one database."""
+    try:
+        yield dsn
+    finally:
+        run_sql(dsn, f"{DISCONNECT} datname = current_database(); DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+
+@pytest.fixture(scope="session")
+def new_site(server_dsn, warehouse_server_dsn):
+    """Opens a site in a folder, with its settings in the environment: empty, or as a copy of the site `like`."""
+
+    @contextmanager
+    def opened(folder, like=None):
+        if like:
+            shutil.copytree(like.folder, folder, symlinks=True, dirs_exist_ok=True)
+        with (
+            database(server_dsn, like and like.source_dsn) as source_dsn,
+            database(warehouse_server_dsn, like and like.warehouse_dsn) as warehouse_dsn,
+            emptied_afterwards(dagster_dsn),
+            pytest.MonkeyPatch.context() as patch,
+        ):
+            for name in list(os.environ):
+                if name.startswith("DWH_") and not name.startswith("DWH_TEST_"):
+                    patch.delenv(name)
+            settings = {
+                "PROJECT": folder,
+                "BOOKINGS_DSN": source_dsn,
+                "SHOP_DSN": source_dsn,
+                "GREENPLUM_DSN": warehouse_dsn,
+                "DAGSTER_DSN": dagster_dsn,
+                "START_DATE": FIRST_DAY,
+                "TIMEZONE": "UTC",
+            }
+            for name, value in settings.items():
+                patch.setenv(f"DWH_{name}", str(value))
+            yield Site(folder, source_dsn, warehouse_dsn), patch
+
+    with database(server_dsn) as dagster_dsn:
+        yield opened
 
 
 @pytest.fixture
-def site(tmp_path, server_dsn, warehouse_server_dsn):
+def site(tmp_path, new_site):
     """Empty databases. The source is both `bookings` and `shop`."""
-    with new_site(tmp_path, server_dsn, warehouse_server_dsn) as (site, _):
+    with new_site(tmp_path) as (site, _):
+        yield site
+
+
+@pytest.fixture(scope="session")
+def _unloaded_once(tmp_path_factory, new_site):
+    with new_site(tmp_path_factory.mktemp("unloaded")) as (site, patch):
+        source.create(site.source_dsn, days=(LAST_DAY - FIRST_DAY).days + 1, bookings_per_day=20, last_day=LAST_DAY)
+        site.migrate()
+        patch.undo()
         yield site
 
 
 @pytest.fixture
-def unloaded(site):
+def unloaded(tmp_path, new_site, _unloaded_once):
     """A small airline source, and a migrated warehouse."""
-    source.create(site.source_dsn, days=(LAST_DAY - FIRST_DAY).days + 1, bookings_per_day=20, last_day=LAST_DAY)
-    site.migrate()
-    return site
+    with new_site(tmp_path, like=_unloaded_once) as (site, _):
+        yield site
 
 
 @pytest.fixture(scope="session")
-def _loaded_once(tmp_path_factory, server_dsn, warehouse_server_dsn):
-    with new_site(tmp_path_factory.mktemp("loaded"), server_dsn, warehouse_server_dsn) as (site, patch):
-        source.create(site.source_dsn, days=(LAST_DAY - FIRST_DAY).days + 1, bookings_per_day=20, last_day=LAST_DAY)
-        site.migrate()
+def _loaded_once(tmp_path_factory, new_site, _unloaded_once):
+    with new_site(tmp_path_factory.mktemp("loaded"), like=_unloaded_once) as (site, patch):
         site.sync(*BOOKINGS)
         patch.undo()
         yield site
 
 
 @pytest.fixture
-def airline(tmp_path, server_dsn, warehouse_server_dsn, _loaded_once):
+def airline(tmp_path, new_site, _loaded_once):
     """The same, with the tables of BOOKINGS loaded."""
-    with new_site(tmp_path, server_dsn, warehouse_server_dsn, like=_loaded_once) as (site, _):
-        site.migrate()
+    with new_site(tmp_path, like=_loaded_once) as (site, _):
         yield site
+
+
+@pytest.fixture(scope="session")
+def _shop_once(tmp_path_factory, new_site):
+    with new_site(tmp_path_factory.mktemp("shop")) as (site, patch):
+        shop.loaded(site)
+        patch.undo()
+        yield site
+
+
+@pytest.fixture
+def loaded_shop(tmp_path, new_site, _shop_once):
+    """A site with the plain project of tests/shop.py, loaded."""
+    with new_site(tmp_path, like=_shop_once) as (site, _):
+        yield site
+
+
+@pytest.fixture(scope="session")
+def _demo_once(tmp_path_factory):
+    """Made by the first worker that needs it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder, made = shared / "demo", shared / "demo.made"
+    with FileLock(shared / "demo.lock"):
+        if not made.exists():
+            folder.mkdir(exist_ok=True)
+            unset = {name: "" for name in os.environ if name.startswith("DWH_")}
+            try:
+                Site(folder, "", "").dwh("demo", "--days", 5, "--bookings-per-day", 10, **unset)
+            finally:
+                EmbeddedPostgres(folder / ".dwh").stop()
+            made.touch()
+    return folder
+
+
+@pytest.fixture
+def demo(tmp_path, monkeypatch, _demo_once):
+    """The current folder as `dwh demo` left it, with no settings, on embedded servers of its own."""
+    for name in [name for name in os.environ if name.startswith("DWH_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    # Unlike shutil, this keeps the files' owners.
+    subprocess.run(["cp", "-a", _demo_once / ".dwh", tmp_path], check=True)
+    server = EmbeddedPostgres(tmp_path / ".dwh")
+    try:
+        yield Site(tmp_path, server.dsn("demo"), server.dsn("warehouse"))
+    finally:
+        server.stop()
+        shutil.rmtree(tmp_path / ".dwh/postgres")

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from tests.conftest import FIRST_DAY
+from tests.site import FIRST_DAY
 
 DAY = [FIRST_DAY + timedelta(n) for n in range(60)]
 

@@ -5,14 +5,18 @@ import subprocess
 import sys
 import textwrap
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
 from pathlib import Path
 
 import psycopg2
 
+from dwh_assets.catalog.project import load_catalog, sql_folder
 from dwh_assets.catalog.selection import select
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.definitions.files import signature
 from dwh_assets.loading.batch import Batch, NotStarted
 from dwh_assets.loading.load import Request
 from dwh_assets.loading.turn import take_turn
@@ -20,9 +24,12 @@ from dwh_assets.project import Project
 from dwh_assets.schema.apply import migrate_project
 from dwh_assets.schema.draft import statements
 from dwh_assets.schema.drift import differences
+from resources.engines import Engines
+from resources.settings import Settings
 from tests import oracle
 
 ROOT = Path(__file__).parents[1]
+FIRST_DAY = date(2025, 3, 3)
 
 
 def run_sql(dsn, sql, *parameters, **named):
@@ -30,6 +37,38 @@ def run_sql(dsn, sql, *parameters, **named):
         connection.autocommit = True
         cursor.execute(sql, parameters or named or None)
         return cursor.fetchall() if cursor.description else None
+
+
+@lru_cache(maxsize=4)
+def _catalog(sql, _signature):
+    return load_catalog(sql.parent)
+
+
+def _project():
+    """`Project.open`, but the table files are read again only when they have changed."""
+    settings = Settings.load()
+    sql = sql_folder(settings.project)
+    catalog = _catalog(sql, signature(sql))
+    return Project(settings, catalog, Engines.of(settings, catalog.sources))
+
+
+@contextmanager
+def _turn(selections):
+    project = _project()
+    tables = select(project.catalog, selections)
+    with take_turn(project.catalog, project.engines) as turn:
+        yield turn, tables
+
+
+def _outcomes(turn, request):
+    outcomes = {}
+    with Batch(turn, request) as batch:
+        batch.finish()
+        for table in turn.catalog:
+            if table.name in request.tables | request.audits:
+                with suppress(NotStarted):
+                    outcomes[table.name] = batch.outcome(table.name)
+    return outcomes
 
 
 @dataclass
@@ -59,7 +98,7 @@ class Site:
         """Writes table files, named as stg__orders, and migrates to them."""
         for name, text in tables.items():
             self.write(name.replace("__", "."), text)
-        project = Project.open()
+        project = _project()
         with project.engines.warehouse.session() as session:
             draft = "\n".join(statements(list(differences(session, project.catalog.of_kind(WarehouseTable)))))
         if draft:
@@ -69,38 +108,28 @@ class Site:
         self.migrate()
 
     def migrate(self):
-        return list(migrate_project(Project.open()))
+        return list(migrate_project(_project()))
 
     def run(self, *selections, days=(), audit=False, settings=None):
         """One run's loads, without Dagster. Returns the outcome of each table that started."""
-        project = Project.open()
-        tables = select(project.catalog, selections)
-        loads, audits = (frozenset(), tables) if audit else (tables, frozenset())
-        request = Request(str(uuid.uuid4()), loads, frozenset(days), audits, settings or {})
-        outcomes = {}
-        with take_turn(project.catalog, project.engines) as turn, Batch(turn, request) as batch:
-            batch.finish()
-            for table in project.catalog:
-                if table.name in tables:
-                    try:
-                        outcomes[table.name] = batch.outcome(table.name)
-                    except NotStarted:
-                        continue
-        return outcomes
+        with _turn(selections) as (turn, tables):
+            loads, audits = (frozenset(), tables) if audit else (tables, frozenset())
+            return _outcomes(turn, Request(str(uuid.uuid4()), loads, frozenset(days), audits, settings or {}))
 
     def due(self, *selections):
-        project = Project.open()
-        with take_turn(project.catalog, project.engines) as turn:
-            return turn.due(select(project.catalog, selections))
+        with _turn(selections) as (turn, tables):
+            return turn.due(tables)
 
     def sync(self, *selections):
-        """Runs until nothing is due, as `dwh sync` does. Returns each table's last outcome that did something."""
+        """Runs until nothing is due, in one turn as `dwh sync` does. Returns each table's last outcome that did something."""
         outcomes = {}
-        for _ in range(10):
-            if not self.due(*selections):
-                return outcomes
-            outcomes |= {name: outcome for name, outcome in self.run(*selections).items() if outcome.checks}
-        raise AssertionError(f"still due after ten runs: {self.due(*selections)}")
+        with _turn(selections) as (turn, tables):
+            for _ in range(10):
+                if not turn.due(tables):
+                    return outcomes
+                done = _outcomes(turn, Request(str(uuid.uuid4()), tables))
+                outcomes |= {name: outcome for name, outcome in done.items() if outcome.checks}
+            raise AssertionError(f"still due after ten runs: {turn.due(tables)}")
 
     def days(self, state):
         """The (table, day) pairs that are held or waiting."""
@@ -126,4 +155,6 @@ class Site:
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def assert_matches_source(self, tables=None):
-        oracle.assert_warehouse_matches(self.source_dsn, self.warehouse_dsn, os.environ["DWH_TIMEZONE"], tables)
+        oracle.assert_warehouse_matches(
+            self.source_dsn, self.warehouse_dsn, os.environ.get("DWH_TIMEZONE", "UTC"), tables
+        )

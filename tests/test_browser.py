@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from resources.settings import Settings
-from tests.site import Site, run_sql
+from tests.site import run_sql
 from tests.waiting import wait_for
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -20,22 +20,6 @@ OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-compo
 PATIENCE_MS = 300_000
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-
-
-@pytest.fixture
-def demo(tmp_path, monkeypatch):
-    """In an empty folder, on embedded servers of its own."""
-    for name in [name for name in os.environ if name.startswith("DWH_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("DWH_PROJECT", str(tmp_path))
-    monkeypatch.setenv("DWH_TIMEZONE", "UTC")
-    server = Settings.load().embedded
-    try:
-        site = Site(tmp_path, server.dsn("demo"), server.dsn("warehouse"))
-        site.dwh("demo", "--days", 5, "--bookings-per-day", 10)
-        yield site
-    finally:
-        server.stop()
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 from datetime import timedelta
 
 from dwh_assets.demo import source
-from tests.conftest import BOOKINGS, FIRST_DAY
+from tests.conftest import BOOKINGS
+from tests.site import FIRST_DAY
 
 
 def test_a_day_more_in_the_source_reaches_every_table(airline):

@@ -15,7 +15,8 @@ from resources.dialects import Greenplum, Index
 from resources.postgres import Session
 from resources.sql import NO_DAY
 from tests import shop
-from tests.conftest import BOOKINGS, FIRST_DAY
+from tests.conftest import BOOKINGS
+from tests.site import FIRST_DAY
 
 on_greenplum = pytest.mark.skipif("DWH_TEST_GREENPLUM_DSN" not in os.environ, reason="needs a Greenplum")
 SIX = Greenplum(90426)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 import shlex
 import subprocess
@@ -14,7 +13,7 @@ import typer.main
 from dwh_assets.cli.app import app, run
 from resources.embedded_postgres import EmbeddedPostgres
 from resources.settings import variables
-from tests.site import ROOT, Site
+from tests.site import ROOT
 
 README, COMMANDS, OWN_PROJECT = ROOT / "README.md", ROOT / "docs/commands.md", ROOT / "docs/own-project.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,43 +54,22 @@ def dwh(*arguments):
     return ended.value.code
 
 
-@pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("newcomer")
-    yield folder
-    EmbeddedPostgres(folder / ".dwh").stop()
-
-
-@pytest.fixture
-def newcomer(demo_folder, monkeypatch):
-    """No settings, and a small demo that the tests share."""
-    for name in [name for name in os.environ if name.startswith("DWH_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.chdir(demo_folder)
-    if not (demo_folder / ".dwh").exists():
-        Site(demo_folder, "", "").dwh("demo", "--days", 4, "--bookings-per-day", 10)
-    server = EmbeddedPostgres(demo_folder / ".dwh")
-    return Site(demo_folder, server.dsn("demo"), server.dsn("warehouse"))
-
-
 @pytest.mark.parametrize("page", ABOUT_THE_DEMO, ids=lambda page: page.name)
-def test_a_pages_commands_run_on_the_demo(page, newcomer):
+def test_a_pages_commands_run_on_the_demo(page, demo):
     ticket = None
     for arguments, status in commands(page):
         if arguments[0] == "accept":
             # The page's day stands for one that is held.
-            [(ticket, flight, amount)] = newcomer.source(REFUNDABLE)
-            newcomer.source(REFUND, flight, amount, ticket)
+            [(ticket, flight, amount)] = demo.source(REFUNDABLE)
+            demo.source(REFUND, flight, amount, ticket)
             assert dwh("sync", "--select", "+ods.segments") == 1
-            [(_, day)] = newcomer.days("held")
+            [(_, day)] = demo.days("held")
             arguments = [re.sub(r"^\d{4}-\d\d-\d\d$", str(day), argument) for argument in arguments]
         if arguments != ["demo"]:
             assert dwh(*arguments) == status, arguments
-    assert newcomer.days("held") == set()
+    assert demo.days("held") == set()
     if ticket:
-        assert newcomer.value("SELECT count(*) FROM fact.flight_sales WHERE price < 0") == 1
-        newcomer.source(REFUND, flight, -amount, ticket)
-        newcomer.sync()
+        assert demo.value("SELECT count(*) FROM fact.flight_sales WHERE price < 0") == 1
 
 
 def test_the_commands_of_your_own_project_load_a_source(site, monkeypatch):
@@ -114,35 +92,35 @@ def test_the_commands_of_your_own_project_load_a_source(site, monkeypatch):
     assert site.rows("SELECT sum(price) FROM ods.items") == site.source("SELECT sum(price) FROM items")
 
 
-def test_the_readmes_commands_spoil_a_day_show_it_and_mend_it(newcomer):
-    home = newcomer.folder / ".dwh"
+def test_the_readmes_commands_spoil_a_day_show_it_and_mend_it(demo):
+    home = demo.folder / ".dwh"
     server = EmbeddedPostgres(home)
     query, inject, spoiled_sync, report, mend, sync, stop = (arguments for arguments, _ in commands(README))
     negative = "SELECT count(*) FROM {}.segments WHERE price < 0"
 
-    assert len(list(csv.DictReader(io.StringIO(newcomer.dwh(*query).stdout)))) == 5
+    assert len(list(csv.DictReader(io.StringIO(demo.dwh(*query).stdout)))) == 5
 
-    newcomer.dwh(*inject)
-    assert newcomer.source(negative.format("bookings")) != [(0,)]
-    said = newcomer.dwh(*spoiled_sync, status=1).stderr
-    [(table, day)] = newcomer.days("held")
+    demo.dwh(*inject)
+    assert demo.source(negative.format("bookings")) != [(0,)]
+    said = demo.dwh(*spoiled_sync, status=1).stderr
+    [(table, day)] = demo.days("held")
     assert table in said
     assert str(day) in said
-    assert newcomer.value(negative.format("ods")) == 0
+    assert demo.value(negative.format("ods")) == 0
 
     (home / "report.html").unlink(missing_ok=True)
-    assert "report.html" in newcomer.dwh(*report).stdout
-    [(reason,)] = newcomer.rows("SELECT check_name FROM dq.results WHERE status = 'failed' AND day = %s", day)
+    assert "report.html" in demo.dwh(*report).stdout
+    [(reason,)] = demo.rows("SELECT check_name FROM dq.results WHERE status = 'failed' AND day = %s", day)
     assert reason in (home / "report.html").read_text()
 
-    newcomer.dwh(*mend)
-    newcomer.dwh(*sync)
-    assert newcomer.days("held") == newcomer.days("waiting") == set()
-    assert newcomer.rows("SELECT sum(price) FROM ods.segments WHERE NOT deleted_ind") == newcomer.source(
+    demo.dwh(*mend)
+    demo.dwh(*sync)
+    assert demo.days("held") == demo.days("waiting") == set()
+    assert demo.rows("SELECT sum(price) FROM ods.segments WHERE NOT deleted_ind") == demo.source(
         "SELECT sum(price) FROM bookings.segments"
     )
 
-    newcomer.dwh(*stop)
+    demo.dwh(*stop)
     assert not server.is_running()
 
 

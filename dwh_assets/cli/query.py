@@ -20,6 +20,9 @@ _ROWS_ON_A_TERMINAL = 1000
 
 def show_query(sql: str, clickhouse: bool, write: bool) -> None:
     settings = Settings.load()
+    if not (settings.home.exists() or (settings.clickhouse_dsn if clickhouse else settings.greenplum_dsn)):
+        # In the wrong folder this says so, before a server is started there.
+        settings.first_day()
     if clickhouse:
         _show(clickhouse_adhoc.ask(ClickHouse(settings), sql, write))
         return

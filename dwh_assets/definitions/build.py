@@ -12,13 +12,17 @@ from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.loader import loader_resource
 from dwh_assets.definitions.report import report_definitions
 from dwh_assets.definitions.retention import retention_definitions
-from dwh_assets.definitions.runs import OURS_TAG, QUIET
+from dwh_assets.definitions.runs import OURS_TAG
 from dwh_assets.definitions.sensors import sensors_of
 from dwh_assets.loading.batch import Batch
+from resources.dagster_internals import quiet_console
 from resources.dagster_resources import engine_resources
 from resources.settings import Settings
 
 SYNC, CHECK = "sync", "check"
+
+# Dagster would give a held day two stack traces, and a line for each dependant. The UI has all events.
+quiet_console()
 
 
 def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg.Definitions:
@@ -30,7 +34,6 @@ def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg
         name="nightly_check",
         description="Checks all that is published, and compares it with the live sources.",
         job_name=CHECK,
-        run_config=QUIET,
         cron_schedule="0 3 * * *",
         execution_timezone=settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,

@@ -7,7 +7,6 @@ import psycopg2
 
 from dwh_assets.definitions.build import job_for
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.definitions.runs import QUIET
 from dwh_assets.loading.batch import Batch
 from resources import dagster_home
 from resources.dagster_internals import open_instance
@@ -22,7 +21,7 @@ def record(batch: Batch) -> bool:
             "dagster/asset_partition_range_start": str(min(days)),
             "dagster/asset_partition_range_end": str(max(days)),
         }
-    config = {**QUIET, "resources": {"loader": {"config": {"settings": dict(batch.request.settings)}}}}
+    config = {"resources": {"loader": {"config": {"settings": dict(batch.request.settings)}}}}
     home = dagster_home.prepare(batch.turn.settings)
     with _storage_explained(), open_instance(home) as instance:
         job = job_for(batch)

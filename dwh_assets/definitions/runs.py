@@ -16,8 +16,6 @@ OURS_TAG = "dwh/run"
 ALIVE_TAG = "dwh/alive_in"
 HELD_TAG = "dwh/check_failed"
 ERROR_TAG = "dwh/error"
-# Dagster's console logger gives a held day two stack traces, and a line for each dependant. The UI has all events.
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 _STATUS = dg.DagsterRunStatus
 _UNFINISHED = [_STATUS.QUEUED, _STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]

@@ -14,7 +14,7 @@ from dwh_assets.catalog.project import load_catalog
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, QUIET, fail_dead_runs, is_marked
+from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
 from dwh_assets.loading.turn import look
 from resources.dagster_resources import engine_resources, injected_engines
 from resources.engines import Engines
@@ -149,10 +149,7 @@ def _request(
         missing = {n for name in selection for n in catalog[name].reads if not turn.ledger.table(n).version} - selection
         if due - catalog.downstream(missing):
             context.update_cursor(Cursor().model_dump_json())
-            return dg.RunRequest(
-                asset_selection=[key_of(name) for name in sorted(selection - catalog.downstream(missing))],
-                run_config=QUIET,
-            )
+            return dg.RunRequest(asset_selection=list(map(key_of, sorted(selection - catalog.downstream(missing)))))
         if not is_quiet:
             context.update_cursor(now.model_dump_json())
         reasons = ["The sources show no writes." if is_quiet and sources else "Nothing has changed."]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.query import Query, name_of, parse
@@ -12,7 +13,7 @@ from dwh_assets.loading.gather import Gatherer
 from dwh_assets.loading.ledger import Ledger
 from dwh_assets.loading.scope import EVERYTHING, Part, Scope
 from resources.postgres import Session, StatementError
-from resources.sql import Statements, listed
+from resources.sql import Statements
 
 SQL = Statements(__file__)
 
@@ -62,17 +63,19 @@ class Follower:
             name, types = f"scope_{n}", {column: self.table.staged[column].type for column in columns}
             values = self.session.dialect.for_lookups(SQL.distinct_values(types, sources), columns)
             if size := self.session.scratch(name, values, columns):
-                if columns == self.table.key and self.session.dialect.trusts_estimates:
+                if columns == self.table.key:
                     self._declare_distinct(name, columns)
                 part = Part(name, columns, has_nulls=bool(self.session.rows(SQL.any_null(name, columns))))
-                gatherer = Gatherer(self.session, self.catalog, self.table, part, size, self._logged())
+                gatherer = Gatherer(self.session, self.catalog, self.table, part, size, self._logged)
                 yield replace(part, gathered=gatherer.gather())
 
     def _declare_distinct(self, name: str, columns: Sequence[str]) -> None:
         """Or the planner hashes the values first, and their order is lost. One that is too long only costs that."""
-        with suppress(StatementError), self.session.savepoint():
-            self.session.execute(f"CREATE UNIQUE INDEX ON {name} ({listed(columns)})")
+        if statement := self.session.dialect.declare_distinct(name, columns):
+            with suppress(StatementError), self.session.savepoint():
+                self.session.execute(statement)
 
+    @cached_property
     def _logged(self) -> dict[str, str]:
         """If the only change is one publish of an input that is followed by its key, its log has all the rows."""
         other, *others = (self.catalog.get(name, WarehouseTable) for name in self.changes)

@@ -10,6 +10,7 @@ from asset_checks.source_totals import MatchesSource
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.ledger import Day, bookkeeping
 from dwh_assets.loading.load import Outcome
+from dwh_assets.loading.results import masked
 from dwh_assets.loading.scope import EVERYTHING
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.sql import Statements
@@ -40,6 +41,14 @@ def recheck(load: "WarehouseLoad[WarehouseTable]", writer: Writer, batch_id: str
         for check in load.audit_checks():
             check.keep(subject, batch_id)
         return load.record_audit(session, batch_id, subject.days, results)
+
+
+def faults_written(load: "WarehouseLoad[WarehouseTable]", writer: Writer) -> list[Finding]:
+    """What a load would not publish of the rows that this session sees. They are meant to differ from their inputs."""
+    checks = [c for c in load.audit_checks() if c.category != "between layers" and c.on_failure != "warn"]
+    subject = load.plain_subject(writer, EVERYTHING, Candidate(load.table.live_rows))
+    accepted, personal = load.accepted(), load.catalog.personal(load.table)
+    return [masked(f, personal) for f in audit(checks, subject)[1] if (f.check.name, f.day, f.digest) not in accepted]
 
 
 def _excuse(load: "WarehouseLoad[WarehouseTable]", finding: Finding) -> str | None:

@@ -15,7 +15,6 @@ from dwh_assets.loading.source_schema import require_declared_types, unread_colu
 from dwh_assets.loading.source_sql import SourceSql
 from resources.engines import Engines
 from resources.errors import UsageError
-from resources.plans import guarded
 from resources.source import Snapshot
 from resources.sql import NO_DAY
 
@@ -75,7 +74,7 @@ class Survey:
         with self.snapshot(table.header.source).session() as session:
             require_declared_types(session, table)
             self.notices += unread_columns(session, table)
-            [(rows, hashed, first)] = session.rows(SourceSql(table, self._catalog).total())
+            [(rows, hashed, first)] = session.query(SourceSql(table, self._catalog).total())
         start = self._settings.first_day()
         if first and (first < str(start) or first.endswith("BC")):
             raise UsageError(
@@ -94,9 +93,7 @@ class Survey:
             with self.snapshot(table.header.source).session() as session:
                 # The planner expects a group for each moment, not for each day, and so sees no use in a second core.
                 session.configure({"parallel_tuple_cost": "0.001"})
-                select = sql.fingerprints("true" if suspects is None else sql.on_days(suspects, session))
-                with guarded(session, select):
-                    found = session.rows(select)
+                found = session.query(sql.fingerprints("true" if suspects is None else sql.on_days(suspects, session)))
             for day in list(days) if suspects is None else suspects:
                 days.pop(day, None)
             days.update({day or NO_DAY: Fingerprint(rows, int(hashed)) for day, rows, hashed in found})

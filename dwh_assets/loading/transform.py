@@ -21,7 +21,6 @@ from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.warehouse_load import WarehouseLoad
 from dwh_assets.loading.writer import STAGE, Candidate, Writer
 from resources.errors import DwhError
-from resources.plans import guarded
 from resources.postgres import Session, StatementError
 from resources.sql import NO_DAY, quote
 
@@ -74,17 +73,14 @@ class Transform(WarehouseLoad[SelectTable]):
         try:
             with writer.session.savepoint():
                 select = selector.within(self.table.query, scope)
-                with guarded(writer.session, select):
-                    writer.insert_in_place(select) if in_place else writer.scratch(STAGE, select)
+                writer.insert_in_place(select) if in_place else writer.scratch(STAGE, select)
                 return False
         except StatementError as error:
             if not error.is_bad_value:
                 raise
         lenient = replace(selector, lenient=True)
         writer.session.execute(";".join([*lenient.lenient_casts(), "SELECT 1"]))
-        select = lenient.within(self.table.query, scope, with_bad_values=True)
-        with guarded(writer.session, select):
-            writer.scratch(STAGE, select)
+        writer.scratch(STAGE, lenient.within(self.table.query, scope, with_bad_values=True))
         return True
 
     def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:

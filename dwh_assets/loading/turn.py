@@ -19,9 +19,10 @@ from dwh_assets.schema.drift import differences, refuse_drift
 from dwh_assets.schema.migrations import pending_in_warehouse
 from resources.engines import Engines
 from resources.errors import UsageError
+from resources.pool import Pool
 from resources.postgres import Session
 from resources.sql import NO_DAY
-from resources.warehouse import Pool, lock_until_close
+from resources.warehouse import lock_until_close
 
 # The records whose rows each load replaces.
 _REWRITTEN = ("meta.tables", "meta.days", "meta.publishes", "dq.results", "dq.rejects", "dq.comparisons")

@@ -64,6 +64,10 @@ class WarehouseLoad(Load[W]):
         """The subject without scratch tables, for a query that a person can run later."""
 
     def subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
+        """With what a source says of the rows."""
+        return self.plain_subject(writer, scope, candidate)
+
+    def plain_subject(self, writer: Writer, scope: Scope, candidate: Candidate) -> Subject:
         table = self.table
         selector = Selector(self.catalog, table, candidate.has_bad_values)
         whole = candidate.rows if scope.everything or candidate.in_place else SQL.after_publish(table)
@@ -117,15 +121,7 @@ class WarehouseLoad(Load[W]):
     def run(self, request: Request) -> Outcome:
         with self._writing(request) as writer:
             writer.prepare()
-            own = self._settings(request)
-            lookups = {name: value for name, value in writer.session.dialect.lookup_settings.items() if name not in own}
-            with writer.session.configured(lookups):
-                scope = self._with_rechecks(writer, self.plan(writer, request))
-            if scope.everything:
-                scope = scope.with_days(self.chosen(request), bool(self.table.day))
-            else:
-                writer.session.configure(lookups, until_commit=True)
-            staged, findings = self.stage_and_check(writer, scope)
+            staged, findings = self.stage_and_check(writer, self._scope(writer, request))
             staged, findings = self._with_empty_days(staged, findings, request)
             verdict, change = self._publish(writer, staged, findings)
             return Entry(self, writer, staged, verdict, change).commit(request)
@@ -206,6 +202,18 @@ class WarehouseLoad(Load[W]):
             raise UsageError(f"{fixed[0]} cannot be set, because it changes how values are read. Remove it.")
         return settings
 
+    def _scope(self, writer: Writer, request: Request) -> Scope:
+        """Leaves the session set for lookups, unless the scope is the whole table."""
+        session, own = writer.session, self._settings(request)
+        lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}
+        for_whole = session.settings(lookups)
+        session.configure(lookups, until_commit=True)
+        scope = self._with_rechecks(writer, self.plan(writer, request))
+        if not scope.everything:
+            return scope
+        session.configure(for_whole, until_commit=True)
+        return scope.with_days(self.chosen(request), bool(self.table.day))
+
     def _with_rechecks(self, writer: Writer, scope: Scope) -> Scope:
         """Adds the days whose verdict may have changed with another table, although their own rows have not."""
         table = self.table
@@ -215,8 +223,8 @@ class WarehouseLoad(Load[W]):
         days = self.days_with_result(NoOrphans.name, "warned", "quarantined") if any(changes.values()) else set()
         if shrunk := [one for one in table.references if self._may_have_lost_keys(one, changes[one.table])]:
             check = NoOrphans(parents=tuple(parent_of(reference, self.catalog) for reference in shrunk))
-            orphans = check.bad_rows(self.subject(writer, scope, Candidate(table.live_rows)))
-            days |= {day for (day,) in writer.session.rows(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")}
+            orphans = check.bad_rows(self.plain_subject(writer, scope, Candidate(table.live_rows)))
+            days |= {day for (day,) in writer.session.query(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")}
         return scope.with_days(days, bool(table.day))
 
     def _may_have_lost_keys(self, reference: Reference, change: Change) -> bool:

@@ -1,5 +1,6 @@
 """Every write to a warehouse table. Readers see none of it before the transaction commits."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ class Writer:
 
     def insert_in_place(self, select: str) -> None:
         self._before_drawing(_MANY_KEYS)
-        self.session.execute(SQL.insert(self.table, f"({select})", self.generated))
+        self.session.write(SQL.insert(self.table, f"({select})", self.generated))
 
     def filled_in_place(self) -> Candidate:
         """Builds the indexes, which is faster after the rows than with them, and proves keys unique on the way."""
@@ -116,9 +117,10 @@ class Writer:
         if days:
             self.scratch("rejects", SQL.no_rejects(self.table))
         for check in days:
-            if days[check] and check.is_bad(subject) != "false":
+            if days[check] and check.can_fail(subject):
                 bad_rows = check.bad_rows(subject)
-                self.session.execute(SQL.set_aside(self.table, check.name, bad_rows, days[check], candidate))
+                self.session.write(SQL.reject(self.table, check.name, bad_rows, days[check], candidate))
+                self.session.execute(SQL.unstage_rejects(self.table, candidate))
                 if not candidate.in_place:
                     self.session.execute(f"DELETE FROM vanished; INSERT INTO vanished {SQL.vanished(self.table)}")
 
@@ -129,20 +131,22 @@ class Writer:
                 session.execute(f"DELETE FROM {table.relation} AS t WHERE {on_days(table.day, 't', except_days)}")
             return Change(bulk=True)
         self.scratch("fresh", session.dialect.for_lookups(SQL.fresh(table, except_days), table.key))
-        if key := table.surrogate_key:
-            self._before_drawing(session.value(f"SELECT count(*) FROM fresh WHERE {quote(key)} IS NULL"))
-            session.execute(f"UPDATE fresh SET {quote(key)} = {self.generated[key]} WHERE {quote(key)} IS NULL")
+        self._draw_keys()
         self.scratch("gone", SQL.gone(table, except_days))
         counts = session.rows(SQL.counts(table))
         inserted, updated, removed = (sum(int(row[place]) for row in counts) for place in (2, 3, 4))
         stamps = {name: value for name, value in self.generated.items() if name in table.added}
-        keeps_history = table.on_delete == "keep_history"
-        if removed or (updated and keeps_history):
-            session.execute(SQL.retire(table, self.stamps["batch_id"]))
-        if not keeps_history and (updated or (inserted and table.on_delete == "mark")):
-            session.execute(SQL.update(table, stamps))
-        if inserted or (updated and keeps_history):
-            session.execute(SQL.insert(table, "fresh" if keeps_history else SQL.new_keys(), stamps))
+        retire = SQL.retire(table, self.stamps["batch_id"])
+        if table.on_delete == "keep_history":
+            steps = [(removed + updated, retire), (inserted + updated, SQL.insert(table, "fresh", stamps))]
+        else:
+            # A key that comes back counts as inserted, although its marked row is still there.
+            in_table = updated + (inserted if table.on_delete == "mark" else 0)
+            insert = SQL.insert(table, SQL.new_keys(), stamps)
+            steps = [(removed, retire), (in_table, SQL.update(table, stamps)), (inserted, insert)]
+        for rows, statement in steps:
+            if rows:
+                session.execute(statement)
         days = {day or NO_DAY: int(net) for day, net, *_ in counts}
         return Change(inserted, updated, removed, days, candidate.mended)
 
@@ -170,6 +174,14 @@ class Writer:
         if analyze:
             self.session.analyze(self.table.relation)
 
+    def _draw_keys(self) -> None:
+        if key := self.table.surrogate_key:
+            if keyless := self.session.value(f"SELECT count(*) FROM fresh WHERE {quote(key)} IS NULL"):
+                self._before_drawing(keyless)
+                self.session.execute(
+                    f"UPDATE fresh SET {quote(key)} = {self.generated[key]} WHERE {quote(key)} IS NULL"
+                )
+
     def _before_drawing(self, keys: int) -> None:
         if self.table.surrogate_key and (statement := self.session.dialect.before_drawing(self.sequence, keys)):
             self.session.execute(statement)
@@ -189,11 +201,10 @@ class Writer:
 
     def _existing_indexes(self) -> set[str]:
         found = self.session.rows(
-            "SELECT c.relname FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid"
-            " WHERE i.indrelid = %s::regclass AND c.relname ~ %s",
-            [self.table.relation, OWN_INDEX],
+            "SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid) FROM pg_index WHERE indrelid = %s::regclass",
+            [self.table.relation],
         )
-        return {name for (name,) in found}
+        return {name for (name,) in found if re.match(OWN_INDEX, name)}
 
     def _missing_indexes(self) -> list[Index]:
         existing = self._existing_indexes()

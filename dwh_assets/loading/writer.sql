@@ -121,14 +121,17 @@ SELECT
 FROM {{ table.relation }} WHERE false
 {% endmacro %}
 
-{% macro set_aside(table, check, bad_rows, days, candidate) %}
+{% macro reject(table, check, bad_rows, days, candidate) %}
 INSERT INTO rejects
 SELECT
     b._day, {{ check | literal }}, b._problem,
     {{ 'r._bad_column, r._raw_value' if candidate.has_bad_values else 'NULL, NULL' }},
     {{ table.staged | listed('r') }}
 FROM {{ candidate.rows }} AS r JOIN ({{ bad_rows }}) AS b ON {{ table.key | matched('b', 'r') }}
-WHERE b._day IN ({{ days | map('literal') | join(', ') }});
+WHERE b._day IN ({{ days | map('literal') | join(', ') }})
+{% endmacro %}
+
+{% macro unstage_rejects(table, candidate) %}
 DELETE FROM {{ candidate.rows }} AS r USING rejects AS x WHERE {{ table.key | matched('x', 'r') }}
 {% endmacro %}
 

@@ -22,7 +22,7 @@ def migrate_project(project: Project, allow_data_loss: bool = False) -> Iterator
             with project.engines.clickhouse.session() as clickhouse:
                 if identity(clickhouse) is None:
                     pairing.forget(session, [table.name for table in project.catalog.of_kind(ClickHouseTable)])
-                yield from migrate_clickhouse(clickhouse, folder)
+                yield from migrate_clickhouse(clickhouse, project.catalog, allow_data_loss)
                 pairing.remember(session, identity(clickhouse))
 
 

@@ -2,24 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
 from dwh_assets.project import Project
 from dwh_assets.schema.clickhouse_drift import RECORD, Difference, differences, pending_in_clickhouse
-from dwh_assets.schema.migrations import Migration
+from dwh_assets.schema.clickhouse_losses import destructive
+from dwh_assets.schema.draft import Step
+from dwh_assets.schema.migrations import Migration, data_loss
 from resources.clickhouse import ClickHouseError, ClickHouseSession
 from resources.clickhouse_sql import listed, literal, quote, statements
 from resources.errors import DwhError, UsageError
 
 _ON = "{{ on_cluster }}"
+_UNDO = "drop what it creates or adds, last first, and restore from a backup what it drops or retypes."
 
 
-def migrate_clickhouse(session: ClickHouseSession, sql_folder: Path) -> Iterator[Migration]:
+def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, allow_data_loss: bool) -> Iterator[Migration]:
     """There are no transactions: a migration that is cut short runs again from its start."""
     if not session.exists(RECORD.dist):
         _run(session, "\n".join([_create_database("meta"), _create_local(RECORD), _create_distributed(RECORD)]))
-    for migration in pending_in_clickhouse(session, sql_folder):
+    for migration in pending_in_clickhouse(session, catalog.folder):
+        if not allow_data_loss:
+            _refuse_loss(session, migration, catalog)
         try:
             _run(session, migration.text)
         except (ClickHouseError, UsageError) as error:
@@ -33,8 +38,18 @@ def migrate_clickhouse(session: ClickHouseSession, sql_folder: Path) -> Iterator
         yield migration
 
 
-def draft(project: Project) -> list[str]:
-    """The statements of the next migration. Those that would destroy data are marked and commented out."""
+def _refuse_loss(session: ClickHouseSession, migration: Migration, catalog: Catalog) -> None:
+    scratch = {store.rep for table in catalog.of_kind(ClickHouseTable) for store in table.stores if store.is_scratch}
+    try:
+        found = list(destructive(session, statements(session.layout.render(migration.text)), scratch))
+    except (ClickHouseError, UsageError) as error:
+        raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
+    if found:
+        raise data_loss(migration, [f"runs {statement}" for statement in found])
+
+
+def draft(project: Project) -> list[Step]:
+    """The steps of the next migration."""
     tables = project.catalog.of_kind(ClickHouseTable)
     if not tables:
         return []
@@ -43,12 +58,12 @@ def draft(project: Project) -> list[str]:
             raise UsageError(f"Migration {behind[0]} is not applied. Run dwh migrate before drafting another.")
         found = list(differences(session, tables))
     layers = dict.fromkeys(difference.table.layer for difference in found if difference.is_missing)
-    drafted = [_create_database(layer) for layer in layers]
+    drafted = [Step(_create_database(layer), _UNDO) for layer in layers]
     for table, own in groupby(found, lambda difference: difference.table):
-        drafted += [statement for difference in own if (statement := _mend(difference))]
+        drafted += [_mend(difference, difference.store) for difference in own if difference.store]
         if table.view:
             select = f"SELECT {listed(table.stored)}\nFROM {table.rows}"
-            drafted.append(f"CREATE OR REPLACE VIEW {table.view} {_ON} AS\n{select};")
+            drafted.append(Step(f"CREATE OR REPLACE VIEW {table.view} {_ON} AS\n{select};", _UNDO))
     return drafted
 
 
@@ -57,29 +72,22 @@ def _run(session: ClickHouseSession, script: str) -> None:
         session.execute(statement)
 
 
-def _mend(difference: Difference) -> str | None:
-    store, name = difference.store, difference.name
-    if store is None:
-        return None
+def _mend(difference: Difference, store: Store) -> Step:
+    name, actual, declared = difference.name, difference.actual, difference.declared
     if difference.is_missing:
-        return _create_local(store) if name == store.rep else _create_distributed(store)
+        return Step(_create_local(store) if name == store.rep else _create_distributed(store), _UNDO)
     if difference.column is None:
-        again = f"DROP TABLE IF EXISTS {name} {_ON} SYNC;\n{_create_local(store)}"
-        return again if store.is_scratch else _destructive(f"{difference}; copy its rows elsewhere first", again)
+        lost = "" if store.is_scratch else f"{difference}; copy its rows elsewhere first"
+        return Step(f"DROP TABLE IF EXISTS {name} {_ON} SYNC;\n{_create_local(store)}", _UNDO, lost)
     alter, column = f"ALTER TABLE {name} {_ON}", quote(difference.column)
-    if difference.actual is None:
-        return f"{alter} ADD COLUMN IF NOT EXISTS {column} {difference.declared}{_place(store, difference.column)};"
-    if difference.declared is None:
-        return _destructive(f"the values of {name}.{difference.column}", f"{alter} DROP COLUMN IF EXISTS {column};")
-    change = f"{alter} MODIFY COLUMN {column} {difference.declared};"
-    if difference.declared == f"Nullable({difference.actual})":
-        return change
-    return _destructive(f"values of {difference.actual} that {difference.declared} cannot hold", change)
-
-
-def _destructive(what: str, statement: str) -> str:
-    lines = [f"DESTROYS DATA: {what}. To go ahead, uncomment:", *statement.splitlines()]
-    return "\n".join(f"-- {line}" for line in lines)
+    if actual is None:
+        return Step(f"{alter} ADD COLUMN IF NOT EXISTS {column} {declared}{_place(store, difference.column)};", _UNDO)
+    if declared is None:
+        change, lost = f"DROP COLUMN IF EXISTS {column}", f"the values of {name}.{difference.column}"
+    else:
+        change, lost = f"MODIFY COLUMN {column} {declared}", f"values of {actual} that {declared} cannot hold"
+    keeps_all = name == store.dist or store.is_scratch or declared == f"Nullable({actual})"
+    return Step(f"{alter} {change};", _UNDO, "" if keeps_all else lost)
 
 
 def _place(store: Store, column: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -154,11 +154,15 @@ def _execute_without_loss(session: Session, migration: Migration, before: Mappin
         if had > left[oid]
     ]
     if destroyed:
-        raise UsageError(
-            f"Migration {migration} would destroy data, and is not applied: it {'; it '.join(destroyed)}. "
-            "If that is meant, run dwh migrate --allow-data-loss."
-        )
+        raise data_loss(migration, destroyed)
     _execute(session, migration)
+
+
+def data_loss(migration: Migration, deeds: Iterable[str]) -> UsageError:
+    return UsageError(
+        f"Migration {migration} would destroy data, and is not applied: it {'; it '.join(deeds)}. "
+        "If that is meant, run dwh migrate --allow-data-loss."
+    )
 
 
 def _mark_reshaped(session: Session, before: Mapping[int, Shape]) -> None:

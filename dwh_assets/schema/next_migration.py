@@ -26,14 +26,9 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
     if not words or len(name) > _LONGEST_NAME:
         raise UsageError(f"--draft needs a name of at most {_LONGEST_NAME} characters, as in --draft add_city.")
     folder = own_sql(project.settings) / "migrations"
-    for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", _clickhouse_steps)):
+    for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", clickhouse.draft)):
         if found := find_steps(project):
             yield _write(folder / engine, words, found)
-
-
-def _clickhouse_steps(project: Project) -> list[Step]:
-    undo = "drop what it creates or adds, last first, and restore from a backup what it drops or retypes."
-    return [Step(statement, undo) for statement in clickhouse.draft(project)]
 
 
 def _warehouse_steps(project: Project) -> list[Step]:

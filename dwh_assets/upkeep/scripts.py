@@ -15,7 +15,11 @@ from dwh_assets.catalog.reader import explain, read_yaml
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.changes import Change, record_publish
 from dwh_assets.loading.ledger import Day, bookkeeping, write_days, write_table
+from dwh_assets.loading.recheck import faults_written
+from dwh_assets.loading.results import abridged, describe
 from dwh_assets.loading.turn import Turn, take_turn
+from dwh_assets.loading.warehouse_load import WarehouseLoad
+from dwh_assets.loading.writer import Writer
 from dwh_assets.project import Project
 from dwh_assets.schema.effects import execute_whole, written
 from dwh_assets.schema.shapes import shapes
@@ -80,6 +84,8 @@ def run_script(project: Project, script: Script) -> list[str]:
                 f"{script.name} alters the table {reshaped[0]}, and is undone. Write a migration for that."
             )
         touched = sorted(before[oid].name for oid in written(session, before))
+        if faults := [fault for name in touched for fault in _faults(session, turn, name)]:
+            raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(faults)]))
         counts = {name: _rows_by_day(session, tables[name]) for name in touched}
         with bookkeeping(session):
             for name in touched:
@@ -102,6 +108,12 @@ def _refuse_a_second_run(session: Session, script: Script) -> None:
             f"{script.name} has already run in this warehouse{f' as {name}' * (name != script.name)}, "
             f"on {run_at:%Y-%m-%d at %H:%M} by {run_by}. To do more, write a new script."
         )
+
+
+def _faults(session: Session, turn: Turn, name: str) -> list[str]:
+    load = turn.load_of(name)
+    assert isinstance(load, WarehouseLoad)
+    return [describe(load.table, fault) for fault in faults_written(load, Writer(session, load.table, batch_id=""))]
 
 
 def _rows_by_day(session: Session, table: WarehouseTable) -> dict[date, int]:

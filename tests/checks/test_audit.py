@@ -6,8 +6,9 @@ from tests.conftest import BOOKINGS
 from tests.shop import DAY, results
 
 
-def test_the_four_ways_in_which_ods_can_differ_from_stg(site):
-    shop.loaded(site).source("DELETE FROM items WHERE order_id = 4 AND line = 1")
+def test_the_four_ways_in_which_ods_can_differ_from_stg(loaded_shop):
+    site = loaded_shop
+    site.source("DELETE FROM items WHERE order_id = 4 AND line = 1")
     site.sync()
     site.rows(
         "DELETE FROM ods.items WHERE order_id = 1; UPDATE ods.items SET price = 7 WHERE order_id = 2 AND line = 1;"
@@ -44,8 +45,9 @@ def test_a_follows_that_misses_a_change_is_found(site):
     assert "19 rows fail matches_select: different" in site.run("dm.ranked", audit=True)["dm.ranked"].failures[0]
 
 
-def test_an_edited_extract_is_wrong_and_a_changed_source_is_due(site):
-    shop.loaded(site).source("UPDATE orders SET quantity = '2' WHERE id = 20")
+def test_an_edited_extract_is_wrong_and_a_changed_source_is_due(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET quantity = '2' WHERE id = 20")
     site.rows("UPDATE stg.orders SET customer = 'edited' WHERE id = '1'")
     site.run("stg.orders", audit=True)
     assert results(site, "stg.orders", "audit") == {

@@ -12,8 +12,9 @@ from tests.shop import DAY, results
 NEGATIVE = "UPDATE items SET price = -1 WHERE order_id = {} AND line = 1"
 
 
-def test_a_spoiled_row_is_never_visible_and_dependants_in_its_run_do_not_start(site):
-    shop.loaded(site).source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id = 20")
+def test_a_spoiled_row_is_never_visible_and_dependants_in_its_run_do_not_start(loaded_shop):
+    site = loaded_shop
+    site.source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id = 20")
     marts = site.rows("SELECT * FROM dm.daily ORDER BY day")
     for days in ((), DAY[:5], DAY[1:2]):
         outcomes = site.run(days=days) if days else site.run()
@@ -26,8 +27,9 @@ def test_a_spoiled_row_is_never_visible_and_dependants_in_its_run_do_not_start(s
         assert site.rows("SELECT * FROM dm.daily ORDER BY day") == marts
 
 
-def test_good_days_reach_the_marts_in_the_same_sync_and_dependants_wait(site):
-    shop.loaded(site).source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id IN (7, 20)")
+def test_good_days_reach_the_marts_in_the_same_sync_and_dependants_wait(loaded_shop):
+    site = loaded_shop
+    site.source(NEGATIVE.format(6) + "; UPDATE items SET price = 1000 WHERE order_id IN (7, 20)")
     before = dict(site.rows("SELECT day, revenue FROM dm.daily"))
     assert f"ods.items, {DAY[1]}: 1 row fails" in site.dwh("sync", status=1).stderr
     after = dict(site.rows("SELECT day, revenue FROM dm.daily"))
@@ -81,8 +83,9 @@ def test_a_value_that_does_not_cast_is_a_reject_with_its_column_and_raw_value(si
     assert site.rows("SELECT * FROM dq.rejects") == []
 
 
-def test_an_acceptance_releases_that_data_only(site):
-    shop.loaded(site).source(NEGATIVE.format(6))
+def test_an_acceptance_releases_that_data_only(loaded_shop):
+    site = loaded_shop
+    site.source(NEGATIVE.format(6))
     site.sync()
     site.dwh("accept", "ods.items", DAY[1], "--reason", "A refund; it's right")
     site.sync()
@@ -99,16 +102,18 @@ def test_an_acceptance_releases_that_data_only(site):
     assert site.value("SELECT min(price) FROM ods.items") == -1
 
 
-def test_an_emptied_source_is_obeyed_once_accepted(site):
-    shop.loaded(site).source("TRUNCATE items")
+def test_an_emptied_source_is_obeyed_once_accepted(loaded_shop):
+    site = loaded_shop
+    site.source("TRUNCATE items")
     site.sync()
     accept_held(Project.open(), "stg.items", [], "Purged on purpose")
     site.sync()
     shop.assert_right(site)
 
 
-def test_what_is_not_held_or_cannot_be_stored_is_not_accepted(site):
-    shop.loaded(site).source("INSERT INTO items VALUES (6, 1, 5)")
+def test_what_is_not_held_or_cannot_be_stored_is_not_accepted(loaded_shop):
+    site = loaded_shop
+    site.source("INSERT INTO items VALUES (6, 1, 5)")
     site.sync()
     with pytest.raises(UsageError, match="unique_key, which cannot be accepted"):
         accept_held(Project.open(), "stg.items", [], "Why not")
@@ -139,8 +144,9 @@ def test_an_orphan_that_was_let_through_is_cleared_when_its_parent_arrives(site,
     shop.assert_right(site)
 
 
-def test_a_day_that_stays_held_does_not_stop_the_runs_of_a_busy_source(site):
-    shop.loaded(site).source(NEGATIVE.format(6))
+def test_a_day_that_stays_held_does_not_stop_the_runs_of_a_busy_source(loaded_shop):
+    site = loaded_shop
+    site.source(NEGATIVE.format(6))
     site.run()
     for price in (1000, 2000):
         site.source("UPDATE items SET price = %s WHERE order_id > 16", price)
@@ -165,8 +171,9 @@ def test_a_fault_that_was_excused_is_held_once_there_is_nothing_to_wait_for(site
     assert (site.days("held"), site.days("waiting")) == ({("dm.priced", DAY[0])}, set())
 
 
-def test_a_value_that_does_not_cast_is_never_published_as_null(site):
-    shop.loaded(site).source("UPDATE orders SET quantity = 'abc' WHERE id = 1")
+def test_a_value_that_does_not_cast_is_never_published_as_null(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET quantity = 'abc' WHERE id = 1")
     site.sync()
     with pytest.raises(UsageError, match="values_cast, which cannot be accepted"):
         accept_held(Project.open(), "ods.orders", [], "Why not")

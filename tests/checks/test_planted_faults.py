@@ -220,8 +220,9 @@ def test_a_day_far_from_its_trend_is_held_before_ods(site):
     ids=["empty", "partial", "other"],
 )
 @pytest.mark.parametrize("days", [(), (DAY[2],)], ids=["sync", "backfill"])
-def test_a_source_that_is_empty_or_mostly_gone_is_not_obeyed(site, fault, days):
-    shop.loaded(site).source(fault)
+def test_a_source_that_is_empty_or_mostly_gone_is_not_obeyed(loaded_shop, fault, days):
+    site = loaded_shop
+    site.source(fault)
     before = site.rows("SELECT * FROM stg.orders ORDER BY id")
     assert "source_is_whole" in site.run(days=days)["stg.orders"].failures[0]
     site.sync()

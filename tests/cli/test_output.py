@@ -27,8 +27,8 @@ def test_a_first_load_that_breaks_is_one_run_and_one_error(site, capsys):
     assert site.value("SELECT count(*) FROM ods.orders") == 20
 
 
-def test_each_sync_names_a_held_day_once_whichever_run_held_it(site, capsys):
-    shop.loaded(site)
+def test_each_sync_names_a_held_day_once_whichever_run_held_it(loaded_shop, capsys):
+    site = loaded_shop
     for change in ("UPDATE items SET price = -1 WHERE order_id = 1", "UPDATE orders SET quantity = '2' WHERE id = 20"):
         site.source(change)
         assert Runner.open().sync() == 1

@@ -32,40 +32,39 @@ def cluster_settings(tmp_path_factory):
         server.kill()
 
 
+def with_a_clock(site, patch):
+    feeds = Feeds(site)
+    patch.setattr(clock, "now", lambda: feeds.now)
+    return feeds
+
+
 @contextmanager
-def migrated(site, settings=None):
+def on_the_cluster(site, settings):
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in (settings or {}).items():
+        for name, value in settings.items():
             patch.setenv(name, value)
-        feeds = Feeds(site)
-        patch.setattr(clock, "now", lambda: feeds.now)
-        if not settings:
-            site.migrate()
-            yield feeds
-            return
         with ClickHouse(Settings.load()).session() as session:
             assert not {name for (name,) in session.rows("SELECT name FROM system.databases")} & set(DATABASES)
             try:
                 site.migrate()
-                yield feeds
+                yield with_a_clock(site, patch)
             finally:
                 for name in DATABASES:
                     session.execute(f"DROP DATABASE IF EXISTS {name} {session.layout.on_cluster} SYNC")
 
 
 @pytest.fixture
-def feeds(site):
-    with migrated(site) as feeds:
-        yield feeds
+def feeds(unloaded, monkeypatch):
+    return with_a_clock(unloaded, monkeypatch)
 
 
 @pytest.fixture
-def sharded(site, cluster_settings):
-    with migrated(site, cluster_settings) as feeds:
+def sharded(unloaded, cluster_settings):
+    with on_the_cluster(unloaded, cluster_settings) as feeds:
         yield feeds
 
 
 @pytest.fixture
 def sharded_airline(airline, cluster_settings):
-    with migrated(airline, cluster_settings) as feeds:
+    with on_the_cluster(airline, cluster_settings) as feeds:
         yield feeds

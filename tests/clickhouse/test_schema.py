@@ -5,6 +5,7 @@ import pytest
 from clickhouse_connect.driver.models import SettingDef
 
 from dwh_assets.project import Project
+from dwh_assets.schema.apply import migrate_project
 from dwh_assets.schema.clickhouse import draft
 from resources import clickhouse_adhoc
 from resources.clickhouse import ClickHouse
@@ -34,7 +35,7 @@ FROM ods.taps WHERE id != 9 GROUP BY day"""
 def write_draft(site):
     folder = site.folder / "sql/migrations/clickhouse"
     folder.mkdir(parents=True, exist_ok=True)
-    text = "\n".join(draft(Project.open()))
+    text = "\n".join(map(str, draft(Project.open())))
     (folder / f"{len(list(folder.iterdir())) + 1}_drafted.sql").write_text(text)
     return text
 
@@ -80,8 +81,46 @@ def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
     text = write_draft(site)
     assert "-- DESTROYS DATA: the values of ods.taps_rep.ok" in text
     assert "-- DESTROYS DATA: values of Nullable(Float64) that Nullable(Int8) cannot hold" in text
-    site.migrate()
+    with pytest.raises(
+        UsageError, match=r"3_drafted\.sql would destroy data.*DROP COLUMN IF EXISTS ok.*--allow-data-loss"
+    ):
+        site.migrate()
     assert taps.rows("SELECT x, ok FROM ods.taps_dist FINAL") == [(0.1, True)]
+    list(migrate_project(Project.open(), allow_data_loss=True))
+    assert draft(Project.open()) == []
+
+
+def test_a_written_migration_that_would_destroy_data_is_refused_before_any_of_it_runs(taps):
+    taps.land("taps/a.jsonl", ['{"id": 1, "ok": true}'])
+    taps.site.sync()
+    file = taps.site.folder / "sql/migrations/clickhouse/2_by_hand.sql"
+    empty = "CREATE TABLE ods.spare (n Int8) ENGINE = MergeTree ORDER BY n;"
+    with ClickHouse(Settings.load()).session():
+        for statement in [
+            "drop /* gone */ table if exists ods.spare, `ods`.`taps_rep`",
+            "DROP DATABASE ods",
+            "TRUNCATE ods.taps_rep",
+            "TRUNCATE ALL TABLES FROM ods",
+            "DELETE FROM ods.taps_rep WHERE id = 1",
+            "CREATE OR REPLACE TABLE ods.taps_rep AS ods.spare",
+            "ALTER TABLE ods.taps_rep ADD COLUMN n Int8, CLEAR COLUMN ok",
+            "ALTER TABLE ods.taps_rep MODIFY COLUMN ok Nullable(Bool), DROP COLUMN ok",
+            "ALTER TABLE ods.taps_rep MODIFY COLUMN ok Nullable(Date)",
+            "ALTER TABLE ods.taps_rep DELETE WHERE true",
+            "ALTER TABLE ods.taps_rep DROP PARTITION ALL",
+            "ALTER TABLE ods.taps_rep MODIFY TTL toDate(_load_ts) + 1",
+            "EXCHANGE TABLES ods.taps_rep AND ods.spare; DROP TABLE ods.spare",
+        ]:
+            file.write_text(empty + statement)
+            with pytest.raises(UsageError, match="would destroy data"):
+                taps.site.migrate()
+        assert taps.column("SELECT count() FROM system.tables WHERE name = 'spare'") == [0]
+        file.write_text(
+            f"{empty} DROP TABLE ods.spare; TRUNCATE ods.taps_errors_rep; DROP VIEW ods.taps_v;"
+            " ALTER TABLE ods.taps_rep MODIFY COLUMN ok Nullable(Bool)"
+        )
+        assert len(taps.site.migrate()) == 1
+        assert taps.rows("SELECT id, ok FROM ods.taps_rep") == [(1, True)]
 
 
 def test_a_failed_check_keeps_the_published_day(taps):

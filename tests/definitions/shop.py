@@ -10,12 +10,10 @@ from dagster._core.storage.partition_status_cache import get_and_update_asset_st
 
 from dwh_assets.definitions.build import definitions
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.definitions.runs import QUIET
 from dwh_assets.project import Project
 from resources import dagster_home
 from resources.dagster_resources import engine_resources
-from tests.conftest import FIRST_DAY
-from tests.site import Site
+from tests.site import FIRST_DAY, Site
 from tests.waiting import wait_for
 
 DAYS = [str(FIRST_DAY + timedelta(n)) for n in range(3)]
@@ -64,15 +62,13 @@ class Shop:
     site: Site
     instance: dg.DagsterInstance
     cursor: str | None = None
-    # That of the sensor's latest request.
-    config: dict | None = None
 
     @cached_property
     def defs(self):
         project = Project.open()
         return definitions(project.catalog, project.settings)
 
-    def run(self, job="sync", tables=None, days=(), tags=None, config=QUIET):
+    def run(self, job="sync", tables=None, days=(), tags=None, config=None):
         ends = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
         covered = dict(zip(ends, (days[0], days[-1]), strict=True)) if days else {}
         return self.defs.resolve_job_def(job).execute_in_process(
@@ -95,14 +91,13 @@ class Shop:
         if not tick.run_requests:
             return tick.skip_message
         [request] = tick.run_requests
-        self.config = request.run_config
         return [".".join(key.path) for key in request.asset_selection]
 
     def follow(self):
         """Runs what the sensor asks for, as the daemon would."""
         tables = self.tick()
         assert isinstance(tables, list), tables
-        return self.run(tables=tables, tags={"dagster/sensor_name": "source_changes"}, config=self.config)
+        return self.run(tables=tables, tags={"dagster/sensor_name": "source_changes"})
 
     def write(self, sql):
         """Returns once the source's statistics show the write."""

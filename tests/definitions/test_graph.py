@@ -13,8 +13,8 @@ from dwh_assets.definitions.build import definitions
 from dwh_assets.definitions.keys import key_of, name_of
 from resources.errors import UsageError
 from resources.settings import Settings
-from tests.conftest import BOOKINGS, FIRST_DAY
-from tests.site import ROOT
+from tests.conftest import BOOKINGS
+from tests.site import FIRST_DAY, ROOT
 
 SNAPSHOT = Path(__file__).with_name("bookings_graph.txt")
 

@@ -1,12 +1,10 @@
 import gzip
 import itertools
 import os
-import shutil
 import time
 
 import pytest
 
-from tests.conftest import new_site
 from tests.site import ROOT
 
 HEADER = "payment_id,book_ref,paid_at,amount,payer_name\n"
@@ -69,8 +67,8 @@ def declare_feeds(site):
 
 
 @pytest.fixture(scope="session")
-def _migrated_once(tmp_path_factory, server_dsn, warehouse_server_dsn):
-    with new_site(tmp_path_factory.mktemp("feeds"), server_dsn, warehouse_server_dsn) as (site, patch):
+def _migrated_once(tmp_path_factory, new_site):
+    with new_site(tmp_path_factory.mktemp("feeds")) as (site, patch):
         declare_feeds(site)
         site.define()
         site.sync()
@@ -79,8 +77,7 @@ def _migrated_once(tmp_path_factory, server_dsn, warehouse_server_dsn):
 
 
 @pytest.fixture
-def feeds(tmp_path, server_dsn, warehouse_server_dsn, _migrated_once):
+def feeds(tmp_path, new_site, _migrated_once):
     """Loaded once, while there was no file."""
-    shutil.copytree(_migrated_once.folder / "sql", tmp_path / "sql")
-    with new_site(tmp_path, server_dsn, warehouse_server_dsn, like=_migrated_once) as (site, _):
+    with new_site(tmp_path, like=_migrated_once) as (site, _):
         yield Feeds(site)

@@ -15,9 +15,9 @@ from dwh_assets.demo import source
 from dwh_assets.loading.acceptance import accept_held
 from dwh_assets.project import Project
 from resources.errors import UsageError
-from tests.conftest import BOOKINGS, FIRST_DAY, LAST_DAY
+from tests.conftest import BOOKINGS, LAST_DAY
 from tests.feeds.conftest import HEADER, declare_feeds
-from tests.site import ROOT
+from tests.site import FIRST_DAY, ROOT
 
 
 def march(*days):

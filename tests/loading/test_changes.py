@@ -15,8 +15,8 @@ def written(outcomes):
     return {name: (o.change.inserted, o.change.updated, o.change.removed) for name, o in outcomes.items() if o.change}
 
 
-def test_a_rerun_changes_nothing(site):
-    shop.loaded(site)
+def test_a_rerun_changes_nothing(loaded_shop):
+    site = loaded_shop
     everything = "SELECT i::text FROM ods.items AS i UNION ALL SELECT s::text FROM stg.items AS s ORDER BY 1"
     before = site.rows(everything)
     assert site.due() == set()
@@ -24,14 +24,16 @@ def test_a_rerun_changes_nothing(site):
     assert site.rows(everything) == before
 
 
-def test_one_old_correction_writes_one_row_in_each_table(site):
-    shop.loaded(site).source("UPDATE items SET price = 1 WHERE order_id = 1 AND line = 1")
+def test_one_old_correction_writes_one_row_in_each_table(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE items SET price = 1 WHERE order_id = 1 AND line = 1")
     assert written(site.sync()) == {"stg.items": (0, 1, 0), "ods.items": (0, 1, 0), "dm.daily": (0, 1, 0)}
     shop.assert_right(site)
 
 
-def test_values_swapped_between_two_rows_are_a_change(site):
-    shop.loaded(site).source("UPDATE items SET price = 23 - price WHERE order_id = 1")
+def test_values_swapped_between_two_rows_are_a_change(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE items SET price = 23 - price WHERE order_id = 1")
     site.sync()
     shop.assert_right(site)
 
@@ -44,17 +46,17 @@ def test_null_and_the_empty_string_differ(site):
     assert site.value("SELECT quantity FROM stg.orders WHERE id = '1'") == ""
 
 
-def test_a_day_that_became_empty_is_emptied(site):
-    shop.loaded(site).source(
-        "DELETE FROM items WHERE order_id BETWEEN 5 AND 8; DELETE FROM orders WHERE id BETWEEN 5 AND 8"
-    )
+def test_a_day_that_became_empty_is_emptied(loaded_shop):
+    site = loaded_shop
+    site.source("DELETE FROM items WHERE order_id BETWEEN 5 AND 8; DELETE FROM orders WHERE id BETWEEN 5 AND 8")
     site.sync()
     shop.assert_right(site)
     assert site.value("SELECT count(*) FROM dm.daily WHERE day = %s", DAY[1]) == 0
 
 
-def test_a_deleted_row_is_marked_and_returns_when_restored(site):
-    shop.loaded(site).source("DELETE FROM items WHERE order_id = 3 AND line = 2")
+def test_a_deleted_row_is_marked_and_returns_when_restored(loaded_shop):
+    site = loaded_shop
+    site.source("DELETE FROM items WHERE order_id = 3 AND line = 2")
     site.sync()
     assert site.rows("SELECT order_id, line FROM ods.items WHERE deleted_ind") == [(3, 2)]
     shop.assert_right(site)
@@ -64,21 +66,24 @@ def test_a_deleted_row_is_marked_and_returns_when_restored(site):
     shop.assert_right(site)
 
 
-def test_children_move_with_a_parent_that_moves_to_another_day(site):
-    shop.loaded(site).source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
+def test_children_move_with_a_parent_that_moves_to_another_day(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
     site.sync()
     shop.assert_right(site)
 
 
-def test_children_follow_later_when_only_their_parent_was_loaded(site):
-    shop.loaded(site).source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
+def test_children_follow_later_when_only_their_parent_was_loaded(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
     site.run("stg.orders", days=DAY[:5])
     site.sync()
     shop.assert_right(site)
 
 
-def test_a_key_that_moves_to_a_held_day_keeps_its_old_row(site):
-    shop.loaded(site).source(
+def test_a_key_that_moves_to_a_held_day_keeps_its_old_row(loaded_shop):
+    site = loaded_shop
+    site.source(
         "UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1; UPDATE orders SET customer = ' ' WHERE id = 13"
     )
     site.sync()
@@ -90,8 +95,9 @@ def test_a_key_that_moves_to_a_held_day_keeps_its_old_row(site):
     shop.assert_right(site)
 
 
-def test_a_key_that_is_deleted_while_it_lingers_is_deleted_here(site):
-    shop.loaded(site).source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
+def test_a_key_that_is_deleted_while_it_lingers_is_deleted_here(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
     site.run(days=[DAY[0]])
     assert site.rows("SELECT src_date FROM stg.orders WHERE id = '1'") == [(DAY[0],)]
     site.source("DELETE FROM orders WHERE id = 1; DELETE FROM items WHERE order_id = 1")
@@ -99,16 +105,18 @@ def test_a_key_that_is_deleted_while_it_lingers_is_deleted_here(site):
     shop.assert_right(site)
 
 
-def test_a_backfill_of_the_new_day_alone_moves_the_key(site):
-    shop.loaded(site).source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
+def test_a_backfill_of_the_new_day_alone_moves_the_key(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE orders SET placed_at = placed_at + interval '3 days' WHERE id = 1")
     assert not any(outcome.failures for outcome in site.run(days=[DAY[3]]).values())
     assert site.rows("SELECT day FROM ods.orders WHERE id = 1") == [(DAY[3],)]
     site.sync()
     shop.assert_right(site)
 
 
-def test_rows_whose_parent_is_deleted_are_held_in_one_bucket(site):
-    shop.loaded(site).source("DELETE FROM orders WHERE id IN (2, 9)")
+def test_rows_whose_parent_is_deleted_are_held_in_one_bucket(loaded_shop):
+    site = loaded_shop
+    site.source("DELETE FROM orders WHERE id IN (2, 9)")
     site.sync()
     assert site.days("held") == {("stg.items", NO_DAY)}
     assert site.value("SELECT failed_rows FROM dq.results WHERE table_name = 'stg.items' AND status = 'failed'") == 4
@@ -161,8 +169,8 @@ def test_a_day_whose_inputs_were_never_loaded_is_refused(site):
     assert set(outcome.days) == {DAY[0]}
 
 
-def test_a_backfill_repairs_damage_and_leaves_it_due_downstream(site):
-    shop.loaded(site)
+def test_a_backfill_repairs_damage_and_leaves_it_due_downstream(loaded_shop):
+    site = loaded_shop
     site.rows("UPDATE ods.items SET price = 0 WHERE order_id = 1; DELETE FROM ods.items WHERE order_id = 2")
     site.rows("INSERT INTO ods.items (day, price, deleted_ind) VALUES (%s, 5, false)", DAY[0])
     site.run("dm.daily", days=[DAY[0]])
@@ -172,8 +180,8 @@ def test_a_backfill_repairs_damage_and_leaves_it_due_downstream(site):
     shop.assert_right(site)
 
 
-def test_a_changed_table_file_makes_the_table_and_its_dependants_due(site):
-    shop.loaded(site)
+def test_a_changed_table_file_makes_the_table_and_its_dependants_due(loaded_shop):
+    site = loaded_shop
     file = site.folder / "sql/ods/items.sql"
     file.write_text(file.read_text().replace("A table.", "Only the description differs."))
     assert site.due() == set()
@@ -268,8 +276,9 @@ def test_a_source_that_moves_on_during_a_run_is_judged_by_its_snapshot(unloaded,
     unloaded.assert_matches_source()
 
 
-def test_a_source_that_hides_rows_by_a_policy_is_refused(site, monkeypatch):
-    shop.loaded(site).source(
+def test_a_source_that_hides_rows_by_a_policy_is_refused(loaded_shop, monkeypatch):
+    site = loaded_shop
+    site.source(
         "CREATE ROLE partial_reader LOGIN; GRANT SELECT ON orders, items TO partial_reader;"
         " ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY most ON items USING (order_id > 1)"
     )
@@ -279,8 +288,9 @@ def test_a_source_that_hides_rows_by_a_policy_is_refused(site, monkeypatch):
     shop.assert_right(site)
 
 
-def test_an_added_source_column_is_reported(site):
-    shop.loaded(site).source("ALTER TABLE orders ADD COLUMN coupon text")
+def test_an_added_source_column_is_reported(loaded_shop):
+    site = loaded_shop
+    site.source("ALTER TABLE orders ADD COLUMN coupon text")
     assert "orders has a column coupon that is not loaded" in site.dwh("sync").stderr
     shop.define(site, stg__orders="leaves_out: [coupon]")
     site.sync()
@@ -296,8 +306,9 @@ def test_an_added_source_column_is_reported(site):
         ("DROP TABLE items", r'stg\.items cannot be read .* "items" does not exist'),
     ],
 )
-def test_a_dropped_or_retyped_source_column_fails_before_anything_is_written(site, change, message):
-    shop.loaded(site).source(f"UPDATE orders SET customer = 'new'; {change}")
+def test_a_dropped_or_retyped_source_column_fails_before_anything_is_written(loaded_shop, change, message):
+    site = loaded_shop
+    site.source(f"UPDATE orders SET customer = 'new'; {change}")
     with pytest.raises(DwhError, match=message):
         site.run()
     assert site.value("SELECT count(*) FROM stg.orders WHERE customer = 'new'") == 0
@@ -311,8 +322,9 @@ def test_a_row_before_the_start_date_is_refused(site, moment):
     assert site.value("SELECT count(*) FROM meta.tables") == 0
 
 
-def test_rows_of_the_far_future_or_of_no_time_are_loaded(site):
-    shop.loaded(site).source(
+def test_rows_of_the_far_future_or_of_no_time_are_loaded(loaded_shop):
+    site = loaded_shop
+    site.source(
         "INSERT INTO orders VALUES (21, '2999-01-01', 'c', '1'), (22, 'infinity', 'c', '1'), (23, NULL, 'c', '1')"
     )
     site.sync()
@@ -341,9 +353,10 @@ def test_different_rows_have_different_hashes(site, type_name, values):
     assert len(set(hashes)) == len(values.split(", ")) ** 2
 
 
-def test_a_key_that_a_backfill_moved_returns_when_the_source_moves_it_back(site):
+def test_a_key_that_a_backfill_moved_returns_when_the_source_moves_it_back(loaded_shop):
     move = "UPDATE orders SET placed_at = placed_at + %s::interval WHERE id = 1"
-    shop.loaded(site).source(move, "2 days")
+    site = loaded_shop
+    site.source(move, "2 days")
     site.run(days=[DAY[2]])
     site.source(move, "-2 days")
     site.sync()
@@ -362,8 +375,9 @@ def test_a_union_whose_branch_repeats_a_name_is_followed_by_position(site):
     assert site.value("SELECT count(*) FROM dm.pairs") == 2 * 20
 
 
-def test_a_table_whose_file_was_away_for_a_sync_catches_up(site):
-    shop.loaded(site).source("UPDATE items SET price = 1 WHERE order_id = 2")
+def test_a_table_whose_file_was_away_for_a_sync_catches_up(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE items SET price = 1 WHERE order_id = 2")
     site.sync()
     file = site.folder / "sql/dm/daily.sql"
     text = file.read_text()

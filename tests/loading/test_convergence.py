@@ -14,7 +14,8 @@ import pytest
 from dwh_assets.demo import source
 from resources.errors import DwhError
 from resources.postgres import Session
-from tests.conftest import BOOKINGS, FIRST_DAY
+from tests.conftest import BOOKINGS
+from tests.site import FIRST_DAY
 
 ROUNDS = int(os.environ.get("DWH_TEST_ROUNDS", "4"))
 SEEDS = range(int(os.environ.get("DWH_TEST_SEEDS", "2")))

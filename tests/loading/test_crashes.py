@@ -52,8 +52,9 @@ def scratch_tables(site):
     ("stalled", "killer", "status"),
     [("ods.items", signal.SIGKILL, -9), ("dq.rejects", signal.SIGKILL, -9), ("ods.items", signal.SIGINT, 130)],
 )
-def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(site, stalled, killer, status):
-    shop.loaded(site).source("UPDATE items SET price = price + 1; DELETE FROM items WHERE order_id = 4")
+def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(loaded_shop, stalled, killer, status):
+    site = loaded_shop
+    site.source("UPDATE items SET price = price + 1; DELETE FROM items WHERE order_id = 4")
     before = site.rows("SELECT * FROM ods.items ORDER BY 1, 2")
     with stalled_at(site, stalled) as has_stalled:
         process = site.start("sync")
@@ -70,8 +71,9 @@ def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(site, stal
     wait_until(lambda: not scratch_tables(site))
 
 
-def test_runs_that_overlap_take_turns(site):
-    shop.loaded(site).source("UPDATE items SET price = price + 1")
+def test_runs_that_overlap_take_turns(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE items SET price = price + 1")
     with stalled_at(site, "ods.items") as has_stalled:
         first = site.start("sync")
         has_stalled()
@@ -82,8 +84,9 @@ def test_runs_that_overlap_take_turns(site):
     shop.assert_right(site)
 
 
-def test_a_reader_sees_the_last_good_state_while_a_load_is_checked(site):
-    shop.loaded(site).source("UPDATE items SET price = 0")
+def test_a_reader_sees_the_last_good_state_while_a_load_is_checked(loaded_shop):
+    site = loaded_shop
+    site.source("UPDATE items SET price = 0")
     before = site.value("SELECT sum(price::numeric) FROM stg.items")
     with stalled_at(site, "dq.rejects") as has_stalled:
         process = site.start("sync")

@@ -6,15 +6,14 @@ import pytest
 
 from dwh_assets.catalog.query import parse
 from dwh_assets.project import Project
-from resources.plans import guard_settings, guarded
+from resources.pool import Pool
 from resources.postgres import Session
-from resources.warehouse import Pool
 from tests import shop
 from tests.shop import DAY
 
 
-def test_a_row_that_changed_twice_before_it_was_followed_arrives_once(site):
-    shop.loaded(site)
+def test_a_row_that_changed_twice_before_it_was_followed_arrives_once(loaded_shop):
+    site = loaded_shop
     for change in ("UPDATE items SET price = 1 WHERE order_id < 3", "DELETE FROM items WHERE order_id = 1"):
         site.source(change)
         site.sync("stg.items")
@@ -141,10 +140,15 @@ def test_a_join_on_a_day_unknown_to_the_statistics_does_not_compare_all_pairs(si
             return sum(map(int, re.findall(r"Removed by Join Filter: (\d+)", plan)))
 
         assert comparisons_wasted() == 1000 * 999 or not session.dialect.trusts_estimates
-        with guarded(session, joined):
+        with session.configured(session.guard(joined)):
             assert comparisons_wasted() == 0
+        if session.dialect.trusts_estimates:
+            setting = joined.replace("*", "DISTINCT current_setting('enable_nestloop')")
+            session.scratch("seen", setting)
+            assert session.query(setting) == session.rows("TABLE seen") == [("off",)]
+            assert session.rows(setting) == [("on",)]
         session.execute("CREATE INDEX ON sales (id)")
-        assert guard_settings(session, joined) == {}
+        assert session.guard(joined) == {}
 
 
 def test_a_column_that_the_parser_takes_for_a_keyword_is_followed(site):

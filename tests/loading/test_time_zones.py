@@ -47,8 +47,8 @@ def test_the_airline_is_right_in_a_zone_far_from_utc(unloaded, monkeypatch):
     unloaded.assert_matches_source()
 
 
-def test_a_loaded_warehouse_refuses_another_zone(site, monkeypatch):
-    shop.loaded(site)
+def test_a_loaded_warehouse_refuses_another_zone(loaded_shop, monkeypatch):
+    site = loaded_shop
     monkeypatch.setenv("DWH_TIMEZONE", "Asia/Tokyo")
     with pytest.raises(UsageError, match="days are those of UTC, and DWH_TIMEZONE is Asia/Tokyo"):
         site.run()

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.conftest import FIRST_DAY
+from tests.site import FIRST_DAY
 
 EVERY_DAY = [FIRST_DAY + timedelta(n) for n in range(10)]
 

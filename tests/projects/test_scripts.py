@@ -59,6 +59,22 @@ def test_a_script_that_fails_commits_or_alters_a_table_changes_nothing(shop):
         assert shop.rows("SELECT count(price), (SELECT count(*) FROM meta.scripts) FROM ods.items") == [(36, 0)]
 
 
+def test_a_script_whose_result_fails_a_check_is_undone(loaded_shop):
+    site = loaded_shop
+    for statement, cause in [
+        (
+            "UPDATE ods.items SET price = -1 WHERE order_id = 3",
+            "ods.items, 2025-03-03: 2 rows fail price_is_not_negative",
+        ),
+        ("UPDATE stg.items SET order_id = '99' WHERE order_id = '3'", "stg.items, 2025-03-03: 2 rows fail no_orphans"),
+        ("UPDATE stg.orders SET customer = ' ' WHERE id = '3'", "1 row fails required_values: customer is blank"),
+    ]:
+        with pytest.raises(DwhError, match=cause):
+            run(write(site, HEADER + statement))
+    assert site.value("SELECT count(*) FROM meta.scripts") == 0
+    assert not any(outcome.results for outcome in site.run(audit=True).values())
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
