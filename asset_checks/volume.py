@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from itertools import pairwise
 from statistics import median
 from typing import Self
@@ -18,7 +19,7 @@ _FACTOR_WITHOUT_RHYTHM = 6
 # Smaller counts swing that far by chance.
 _FEW_ROWS = 30
 _NEIGHBOURS = 5
-_WEEKS = 4
+_WEEKS_AROUND = [timedelta(weeks=n) for n in range(-4, 5)]
 _RAMP = 1.3
 
 
@@ -78,12 +79,17 @@ class Trend:
 
     def _rhythm(self, day: date, judged: date) -> list[float]:
         """How the same weekday compared with its own week, in the weeks around."""
-        ratios = []
-        for other in (day + timedelta(weeks=n) for n in range(-_WEEKS, _WEEKS + 1)):
-            if other in self.counts and other not in (judged, self.first, self.last):
-                week = (self.counts.get(other + timedelta(n)) for n in range(-3, 4))
-                if level := median(rows for rows in week if rows is not None):
-                    ratios.append(self.counts[other] / level)
+        others = (day + weeks for weeks in _WEEKS_AROUND)
+        return [self._ratios[other] for other in others if other != judged and other in self._ratios]
+
+    @cached_property
+    def _ratios(self) -> dict[date, float]:
+        """Each inner day's count over the median of its week."""
+        ratios = {}
+        for day in self.counts.keys() - {self.first, self.last}:
+            week = (self.counts.get(day + timedelta(n)) for n in range(-3, 4))
+            if level := median(rows for rows in week if rows is not None):
+                ratios[day] = self.counts[day] / level
         return ratios
 
 

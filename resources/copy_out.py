@@ -1,28 +1,34 @@
-"""Streams a query to standard output, in a process of its own.
+"""Streams queries into pipes, in a process of its own.
 
 The driver takes the interpreter's lock once for each row, so beside any busy thread an extract would crawl.
-The request comes on standard input, which keeps the password off the command line.
+Requests come through a socket on standard input, which keeps the password off the command line.
 """
 
-import json
 import os
-import sys
+from contextlib import closing
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 
 import psycopg2
 
 
-def main() -> None:
-    request = json.load(sys.stdin)
-    try:
-        with (
-            psycopg2.connect(**request["options"]).cursor() as cursor,
-            os.fdopen(sys.stdout.fileno(), "wb", buffering=1 << 18) as out,
-        ):
-            cursor.execute(request["setup"])
-            cursor.copy_expert(f"COPY ({request['select']}) TO STDOUT (FORMAT binary)", out)
-    except psycopg2.Error as error:
-        sys.exit(f"{error.pgcode}:{(error.diag.message_primary or str(error)).splitlines()[0]}")
+def serve(parent: Connection) -> None:
+    """Answers each request with the code and the message of its error, or with None. Ends with the parent."""
+    while True:
+        options, setup, select = parent.recv()
+        failure = None
+        try:
+            with (
+                os.fdopen(recv_handle(parent), "wb", buffering=1 << 18) as out,
+                closing(psycopg2.connect(**options)) as connection,
+                connection.cursor() as cursor,
+            ):
+                cursor.execute(setup)
+                cursor.copy_expert(f"COPY ({select}) TO STDOUT (FORMAT binary)", out)
+        except psycopg2.Error as error:
+            failure = error.pgcode or "", (error.diag.message_primary or str(error)).splitlines()[0]
+        parent.send(failure)
 
 
 if __name__ == "__main__":
-    main()
+    serve(Connection(0))

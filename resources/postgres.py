@@ -3,9 +3,9 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import psycopg2
 import psycopg2.extensions
@@ -177,6 +177,10 @@ class Session:
             return cursor.rowcount
 
 
+class Cancellable(Protocol):
+    def cancel(self) -> None: ...
+
+
 class Server:
     """A database behind a DSN. `name` is how messages call it; the DSN never appears in one."""
 
@@ -184,11 +188,16 @@ class Server:
         self.name = name
         self._dsn = dsn
         self.conventions = _CONVENTIONS | {"TimeZone": timezone}
-        self._open: set[psycopg2.extensions.connection] = set()
+        self._open: set[Cancellable] = set()
         self._guard = threading.Lock()
         # As the first session found them: the dialect, and those of its settings that the server has.
         self._dialect: Dialect | None = None
         self._known: dict[str, str] | None = None
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Those of every session."""
+        return self.conventions | (self._known or {})
 
     def work_settings(self, dialect: Dialect) -> dict[str, str]:
         """For the sessions of a pool."""
@@ -208,27 +217,32 @@ class Server:
             connection = psycopg2.connect(**self.options)
         except psycopg2.Error as error:
             raise DwhError(f"Cannot connect to {self.name}: {str(error).splitlines()[0].strip()}") from None
-        with self._guard:
-            self._open.add(connection)
-        try:
+        with closing(connection), self.cancelling(connection):
             session = Session(connection, self.name, self._dialect)
             if self._known is None:
                 wanted, self._dialect = session.dialect.session_settings, session.dialect
                 self._known = {name: wanted[name] for (name,) in session.rows(_KNOWN_SETTINGS, [list(wanted)])}
-            session.configure(self.conventions | self._known)
+            session.configure(self.settings)
             session.commit()
             yield session
+
+    @contextmanager
+    def cancelling(self, work: Cancellable) -> Iterator[None]:
+        """During the block, `cancel` reaches it."""
+        with self._guard:
+            self._open.add(work)
+        try:
+            yield
         finally:
             with self._guard:
-                self._open.discard(connection)
-            connection.close()
+                self._open.discard(work)
 
     def cancel(self) -> None:
         """Interrupts the statements that other threads are waiting for."""
         with self._guard:
-            for connection in self._open:
+            for work in self._open:
                 with suppress(psycopg2.Error):
-                    connection.cancel()
+                    work.cancel()
 
 
 def _connection_options(dsn: str, name: str) -> dict[str, Any]:

@@ -1,16 +1,13 @@
 """A PostgreSQL source, read through one snapshot however many sessions read it."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
+from resources import readers
 from resources.errors import DwhError
 from resources.pool import Pool
-from resources.postgres import Server, Session, StatementError, without_values
+from resources.postgres import Server, Session, StatementError
 from resources.settings import Settings
 from resources.sql import literal
 
@@ -82,32 +79,20 @@ class Snapshot:
     def copy(self, select: str, into: Session, table: str, columns: Sequence[str], freeze: bool = False) -> int:
         """Pipes a query's rows into a table that has exactly their types, through a buffer of fixed size."""
         with self.session() as session:
-            wanted = self.source.conventions | session.guard(select)
-        settings = "".join(f"; SET {name} = {literal(value)}" for name, value in wanted.items())
-        request = {"options": self.source.options, "setup": self._enter + settings, "select": select}
-        command = [sys.executable, "-P", str(Path(__file__).with_name("copy_out.py"))]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0) as reader:
-            assert reader.stdin
-            assert reader.stdout
-            assert reader.stderr
-            reader.stdin.write(json.dumps(request).encode())
-            reader.stdin.close()
+            wanted = self.source.settings | session.guard(select)
+        setup = self._enter + "".join(f"; SET {name} = {literal(value)}" for name, value in wanted.items())
+        with readers.lent() as reader, self.source.cancelling(reader):
             try:
-                rows = into.copy_in(table, columns, reader.stdout, f"(FORMAT binary{', FREEZE' * freeze})")
+                with reader.stream(self.source.options, setup, select) as stream:
+                    rows = into.copy_in(table, columns, stream, f"(FORMAT binary{', FREEZE' * freeze})")
             except StatementError as error:
                 # To the receiver, an extract that broke off is only a file that ends too soon.
                 if error.code != _BAD_COPY_FORMAT:
-                    reader.kill()
                     raise
-                rows = -1
-                reader.stdout.close()
-            except BaseException:
-                reader.kill()
-                raise
-            code, _, cause = reader.stderr.read().decode().strip().rpartition("\n")[2].partition(":")
-        if reader.returncode or rows < 0:
-            cause = without_values(cause, code) or "its process was killed"
+                cause: str | None = reader.failure() or error.cause
+            else:
+                cause = reader.failure()
+        if cause:
             raise DwhError(f"{self.source.name}: the extract broke off: {cause}")
         return rows
 

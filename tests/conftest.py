@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import signal
 import subprocess
 import uuid
 from contextlib import closing, contextmanager
@@ -19,6 +20,8 @@ from tests.site import FIRST_DAY, Site, run_sql
 
 # As the command line does.
 gc.set_threshold(700_000)
+# A suite that runs in the background ignores SIGINT, and the commands that it interrupts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 LAST_DAY = FIRST_DAY + timedelta(7)
 MARTS = ("sales_report", "airport_traffic", "route_performance", "monthly_overview", "passenger_loyalty")

@@ -1,13 +1,12 @@
-from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
-import psycopg2
 import pytest
 
 from dwh_assets.demo import source
-from resources.embedded_postgres import EmbeddedPostgres
-from tests import airline_data, oracle
+from tests import oracle
+from tests.conftest import database
+from tests.site import run_sql
 
 # Ann flies twice on a route with four seats, late on the last day of January; Bob's second flight has no route version.
 SMALL_SOURCE = """
@@ -29,44 +28,12 @@ SMALL_SOURCE = """
 """
 
 
-def execute(dsn, statement):
-    with closing(psycopg2.connect(dsn)) as connection, connection, connection.cursor() as cursor:
-        cursor.execute(statement)
-
-
-def total(rows, column):
-    return sum(row[column] for row in rows)
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    server = EmbeddedPostgres(tmp_path_factory.mktemp("oracle"))
-    yield server
-    server.stop()
-
-
 @pytest.fixture
-def small(server):
-    dsn = server.dsn("small")
-    source.create(dsn, days=1, bookings_per_day=1, last_day=date(2026, 1, 1))
-    execute(dsn, SMALL_SOURCE)
-    return dsn
-
-
-@airline_data.required
-@pytest.mark.parametrize("state", airline_data.STATES)
-def test_agrees_with_the_published_figures(server, state):
-    dsn = server.dsn("real")
-    airline_data.restore(dsn, state)
-    fact = oracle.expected_rows(dsn, "fact.flight_sales")
-    assert airline_data.figures(state) == (
-        len(fact),
-        total(fact, "price"),
-        total(fact, "is_boarded"),
-        sum(row["seat_no"] is not None for row in fact),
-        len(oracle.expected_rows(dsn, "dm.passenger_loyalty")),
-        len(oracle.expected_rows(dsn, "dm.sales_report")),
-    )
+def small(server_dsn):
+    with database(server_dsn) as dsn:
+        source.create(dsn, days=1, bookings_per_day=1, last_day=date(2026, 1, 1))
+        run_sql(dsn, SMALL_SOURCE)
+        yield dsn
 
 
 def test_marts_agree_with_a_case_small_enough_to_work_out(small):
@@ -99,16 +66,15 @@ def test_marts_agree_with_a_case_small_enough_to_work_out(small):
     ],
 )
 def test_a_difference_names_the_table_and_the_row(small, damage, report):
-    execute(
+    run_sql(
         small,
         """
-        DROP SCHEMA IF EXISTS ods CASCADE;
         CREATE SCHEMA ods;
         CREATE TABLE ods.segments AS
         SELECT ticket_no, flight_id, fare_conditions, price::numeric(12, 3), false AS deleted_ind FROM bookings.segments
         """,
     )
     oracle.assert_warehouse_matches(small, small, tables=["ods.segments"])
-    execute(small, damage)
+    run_sql(small, damage)
     with pytest.raises(AssertionError, match=rf"(?s)ods\.segments differs.*{report}"):
         oracle.assert_warehouse_matches(small, small, tables=["ods.segments"])

@@ -6,5 +6,5 @@ def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return value

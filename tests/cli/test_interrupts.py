@@ -14,10 +14,7 @@ SLOW = "CREATE TABLE half (n integer); SELECT pg_sleep(600)"
 def test_a_long_statement_is_cancelled_and_undone(site, arguments):
     (site.folder / "sql/migrations/greenplum").mkdir(parents=True)
     (site.folder / "sql/migrations/greenplum/0001_slow.sql").write_text(SLOW)
-    # A suite that runs in the background ignores SIGINT, and the command would inherit that.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = site.start(*arguments)
-    signal.signal(signal.SIGINT, previous)
     wait_for(lambda: process.poll() is not None or site.value(SLEEPING))
     process.send_signal(signal.SIGINT)
     _, stderr = process.communicate(timeout=120)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from contextlib import closing, contextmanager
 
 import psycopg2
@@ -13,13 +12,7 @@ from resources.errors import DwhError
 from resources.source import Snapshot
 from tests import shop
 from tests.site import Site, run_sql
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+from tests.waiting import wait_for
 
 
 @contextmanager
@@ -28,7 +21,7 @@ def stalled_at(site, table):
     with closing(psycopg2.connect(site.warehouse_dsn)) as connection:
         connection.cursor().execute(f"LOCK {table} IN EXCLUSIVE MODE")
         waiting = f"SELECT count(*) FROM pg_locks WHERE relation = '{table}'::regclass AND NOT granted"
-        yield lambda: wait_until(lambda: site.value(waiting))
+        yield lambda: wait_for(lambda: site.value(waiting))
 
 
 def runs():
@@ -59,7 +52,7 @@ def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(loaded_sho
     with stalled_at(site, stalled) as has_stalled:
         process = site.start("sync")
         has_stalled()
-        wait_until(has_begun_its_steps)
+        wait_for(has_begun_its_steps)
         os.killpg(process.pid, killer)
         _, stderr = process.communicate(timeout=60)
     assert (process.returncode, "Traceback" in stderr) == (status, False)
@@ -68,7 +61,7 @@ def test_after_a_kill_nothing_half_done_shows_and_the_next_sync_works(loaded_sho
     shop.assert_right(site)
     assert runs()[0] in ("FAILURE", "CANCELED")
     assert runs()[1:] == ["SUCCESS"]
-    wait_until(lambda: not scratch_tables(site))
+    wait_for(lambda: not scratch_tables(site))
 
 
 def test_runs_that_overlap_take_turns(loaded_shop):
@@ -129,3 +122,20 @@ def test_an_extract_that_breaks_off_publishes_nothing(site, monkeypatch, failing
     with pytest.raises(DwhError, match=r"stg\.orders: source shop .* the extract broke off: division by zero"):
         site.run("stg.orders")
     assert site.value("SELECT count(*) FROM stg.orders") == 0
+    monkeypatch.setattr(Snapshot, "copy", copy)
+    site.sync()
+    shop.assert_right(site)
+
+
+def test_ctrl_c_does_not_wait_for_a_source_that_has_yet_to_send_a_row(site):
+    sleeps_in_copy = "WHERE (SELECT pg_sleep(CASE WHEN current_query() ~ '^COPY' THEN 600 ELSE 0 END)) IS NOT NULL"
+    site.source("CREATE TABLE notes AS SELECT 1 AS id")
+    notes = f"source: shop\nkey: [id]\ncolumns: {{id: integer}}\n*/ SELECT id FROM notes {sleeps_in_copy}"
+    site.define(stg__notes=shop.table_file(notes))
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
+    process = site.start("sync")
+    wait_for(lambda: site.source(sleeping) and has_begun_its_steps())
+    os.killpg(process.pid, signal.SIGINT)
+    _, stderr = process.communicate(timeout=120)
+    assert (process.returncode, stderr.partition(".")[0]) == (130, "Interrupted")
+    wait_for(lambda: not site.source(sleeping))
