@@ -13,6 +13,7 @@ from resources.sql import NO_DAY
 
 # A server's stock configuration has a cluster of this name with the server alone in it, and so has the embedded one.
 ONE_NODE = "default"
+_OPENING, _CLOSING = (TokenType.L_PAREN, TokenType.L_BRACKET), (TokenType.R_PAREN, TokenType.R_BRACKET)
 _MACRO = re.compile(r"\{\{\s*(on_cluster|cluster|engine\(\"(\w*MergeTree)\"\))\s*\}\}")
 
 
@@ -56,6 +57,17 @@ def statements(script: str) -> list[str]:
             found.append(script[start : token.start])
             start = None
     return found if start is None else [*found, script[start:]]
+
+
+def alter_commands(text: str) -> list[str]:
+    """Splits what follows the table's name in an ALTER. Newer engines put each command in brackets."""
+    found, start, depth = [], 0, 0
+    for token in Dialect.get_or_raise("clickhouse").tokenize(text):
+        depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
+        if token.token_type == TokenType.COMMA and not depth:
+            found.append(text[start : token.start])
+            start = token.end + 1
+    return [re.sub(r"^\((.*)\)$", r"\1", command.strip()) for command in [*found, text[start:]]]
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ def serve(parent: Connection) -> None:
                 cursor.copy_expert(f"COPY ({select}) TO STDOUT (FORMAT binary)", out)
         except psycopg2.Error as error:
             failure = error.pgcode or "", (error.diag.message_primary or str(error)).splitlines()[0]
+        except Exception as error:
+            failure = "", repr(error)
         parent.send(failure)
 
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -26,9 +26,11 @@ class Reader:
 
     def stream(self, options: Mapping[str, Any], setup: str, select: str) -> IO[bytes]:
         """The query's rows in COPY's binary format. Only `failure` tells whether they are all of them."""
-        self._channel.send((options, setup, select))
         rows, theirs = os.pipe()
-        send_handle(self._channel, theirs, self._process.pid)
+        # If the process is gone, the stream is empty.
+        with suppress(ConnectionError):
+            self._channel.send((options, setup, select))
+            send_handle(self._channel, theirs, self._process.pid)
         os.close(theirs)
         return os.fdopen(rows, "rb")
 

@@ -14,7 +14,10 @@ import pytest
 from filelock import FileLock
 
 from dwh_assets.demo import source
+from resources import dagster_home
+from resources.dagster_internals import open_instance
 from resources.embedded_postgres import EmbeddedPostgres
+from resources.settings import Settings
 from tests import shop
 from tests.site import FIRST_DAY, Site, run_sql
 
@@ -28,6 +31,11 @@ MARTS = ("sales_report", "airport_traffic", "route_performance", "monthly_overvi
 # Dropping a table or a database visits every buffer.
 SMALL_AND_UNSAFE = ("shared_buffers = '128MB'", "fsync = off", "full_page_writes = off")
 DISCONNECT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND"
+USED_BY_DAGSTER = """
+SELECT string_agg(relname, ', ') FROM pg_class
+WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND pg_relation_size(oid) > 0
+    AND relname NOT IN ('alembic_version', 'secondary_indexes', 'instance_info')
+"""
 # Selects the five marts and all upstream of them.
 BOOKINGS = [
     "+dm.sales_report",
@@ -67,17 +75,34 @@ def database(server_dsn, like=None):
             cursor.execute(f"DROP DATABASE {name}")
 
 
-@contextmanager
-def emptied_afterwards(dsn):
-    """Most tests leave Dagster's storage empty, so they share one database."""
-    try:
+@pytest.fixture(scope="session")
+def _dagster_dsn(tmp_path_factory, server_dsn):
+    """Making Dagster's tables takes longer than most tests, so the sites share them."""
+    with database(server_dsn) as dsn:
+        with pytest.MonkeyPatch.context() as patch:
+            without_settings(patch)
+            patch.setenv("DWH_PROJECT", str(tmp_path_factory.mktemp("dagster")))
+            patch.setenv("DWH_DAGSTER_DSN", dsn)
+            open_instance(dagster_home.prepare(Settings.load())).dispose()
         yield dsn
+
+
+@contextmanager
+def emptied_afterwards(dagster_dsn):
+    try:
+        yield
     finally:
-        run_sql(dsn, f"{DISCONNECT} datname = current_database(); DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        if used := run_sql(dagster_dsn, USED_BY_DAGSTER)[0][0]:
+            run_sql(dagster_dsn, f"{DISCONNECT} datname = current_database(); TRUNCATE {used} RESTART IDENTITY CASCADE")
+
+
+def without_settings(patch):
+    for name in [name for name in os.environ if name.startswith("DWH_") and not name.startswith("DWH_TEST_")]:
+        patch.delenv(name)
 
 
 @pytest.fixture(scope="session")
-def new_site(server_dsn, warehouse_server_dsn):
+def new_site(server_dsn, warehouse_server_dsn, _dagster_dsn):
     """Opens a site in a folder, with its settings in the environment: empty, or as a copy of the site `like`."""
 
     @contextmanager
@@ -87,18 +112,16 @@ def new_site(server_dsn, warehouse_server_dsn):
         with (
             database(server_dsn, like and like.source_dsn) as source_dsn,
             database(warehouse_server_dsn, like and like.warehouse_dsn) as warehouse_dsn,
-            emptied_afterwards(dagster_dsn),
+            emptied_afterwards(_dagster_dsn),
             pytest.MonkeyPatch.context() as patch,
         ):
-            for name in list(os.environ):
-                if name.startswith("DWH_") and not name.startswith("DWH_TEST_"):
-                    patch.delenv(name)
+            without_settings(patch)
             settings = {
                 "PROJECT": folder,
                 "BOOKINGS_DSN": source_dsn,
                 "SHOP_DSN": source_dsn,
                 "GREENPLUM_DSN": warehouse_dsn,
-                "DAGSTER_DSN": dagster_dsn,
+                "DAGSTER_DSN": _dagster_dsn,
                 "START_DATE": FIRST_DAY,
                 "TIMEZONE": "UTC",
             }
@@ -106,8 +129,7 @@ def new_site(server_dsn, warehouse_server_dsn):
                 patch.setenv(f"DWH_{name}", str(value))
             yield Site(folder, source_dsn, warehouse_dsn), patch
 
-    with database(server_dsn) as dagster_dsn:
-        yield opened
+    return opened
 
 
 @pytest.fixture
@@ -184,8 +206,7 @@ def _demo_once(tmp_path_factory):
 @pytest.fixture
 def demo(tmp_path, monkeypatch, _demo_once):
     """The current folder as `dwh demo` left it, with no settings, on embedded servers of its own."""
-    for name in [name for name in os.environ if name.startswith("DWH_")]:
-        monkeypatch.delenv(name)
+    without_settings(monkeypatch)
     monkeypatch.chdir(tmp_path)
     # Unlike shutil, this keeps the files' owners.
     subprocess.run(["cp", "-a", _demo_once / ".dwh", tmp_path], check=True)

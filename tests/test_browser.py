@@ -65,18 +65,22 @@ def test_a_click_a_backfill_the_sensor_and_the_checks(demo):
     days = [Settings.load().first_day() + timedelta(n) for n in range(4)]
     with dev(demo) as url, browser_page() as page:
         assert "already running" in demo.dwh("dev", status=2).stderr
-        demo.rows("UPDATE ods.bookings SET total_amount = 0")
+        # No table reads this one, so its repair gives the sensor nothing to do.
+        demo.rows("UPDATE dm.booking_lead_time SET tickets_sold = 0")
 
         def repaired():
-            return [day for (day,) in demo.rows("SELECT DISTINCT src_date FROM ods.bookings WHERE total_amount > 0")]
+            return [
+                day
+                for (day,) in demo.rows("SELECT DISTINCT book_date FROM dm.booking_lead_time WHERE tickets_sold > 0")
+            ]
 
-        page.goto(f"{url}/assets/ods/bookings?view=partitions&partition={days[0]}")
+        page.goto(f"{url}/assets/dm/booking_lead_time?view=partitions&partition={days[0]}")
         page.get_by_role("button", name="Materialize").click()
         page.get_by_role("button", name="Launch 1 run").click()
         assert statuses(demo, f"dagster/partition={days[0]}") == ["SUCCESS"]
         assert repaired() == days[:1]
 
-        page.goto(f"{url}/assets/ods/bookings?view=partitions&partition={days[0]}")
+        page.goto(f"{url}/assets/dm/booking_lead_time?view=partitions&partition={days[0]}")
         page.get_by_role("button", name="Materialize").click()
         chosen = page.get_by_role("dialog").get_by_role("textbox").first
         chosen.fill(f"[{days[1]}...{days[3]}]")
@@ -92,10 +96,10 @@ def test_a_click_a_backfill_the_sensor_and_the_checks(demo):
         failed = page.get_by_text(re.compile(r"^Failed$")).first
         wait_for(lambda: demo.rows("SELECT 1 FROM dq.results WHERE mode = 'audit' AND status = 'failed'"))
         assert statuses(demo, "dwh/check_failed=%") == ["FAILURE"]
-        page.goto(f"{url}/assets/ods/bookings?view=checks&checkDetail=matches_select")
+        page.goto(f"{url}/assets/dm/booking_lead_time?view=checks&checkDetail=matches_select")
         expect(failed).to_be_visible(timeout=PATIENCE_MS)
         expect(page.get_by_text("Succeeded").first).to_be_visible(timeout=PATIENCE_MS)
-        demo.run("ods.bookings", days=[days[3] + timedelta(1)])
+        demo.run("dm.booking_lead_time", days=[days[3] + timedelta(1)])
 
         demo.dwh("demo", "--advance", 1)
         wait_for(lambda: demo.rows("SELECT 1 FROM fact.flight_sales WHERE book_date > %s", days[3] + timedelta(1)))

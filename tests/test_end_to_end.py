@@ -18,7 +18,8 @@ def test_commands_load_check_and_show(demo):
     )
     assert demo.dwh("sync").stdout == "Nothing has changed.\n"
     first = Settings.load().first_day()
-    assert demo.dwh("backfill", first, first + timedelta(2)).stderr == ""
+    backfill = demo.dwh("backfill", first, first + timedelta(2))
+    assert ("fact.flight_sales" in backfill.stdout, backfill.stderr) == (True, "")
     assert demo.dwh("check").stderr == ""
     [(segments,)] = demo.source("SELECT count(*) FROM bookings.segments")
     assert f"{segments:,}" in demo.dwh("status").stdout

@@ -92,36 +92,39 @@ def test_the_commands_of_your_own_project_load_a_source(site, monkeypatch):
     assert site.rows("SELECT sum(price) FROM ods.items") == site.source("SELECT sum(price) FROM items")
 
 
-def test_the_readmes_commands_spoil_a_day_show_it_and_mend_it(demo):
+def test_the_readmes_commands_spoil_a_day_show_it_and_mend_it(demo, capsys):
+    def said(arguments, status=0):
+        capsys.readouterr()
+        assert dwh(*arguments) == status
+        return capsys.readouterr()
+
     home = demo.folder / ".dwh"
-    server = EmbeddedPostgres(home)
     query, inject, spoiled_sync, report, mend, sync, stop = (arguments for arguments, _ in commands(README))
     negative = "SELECT count(*) FROM {}.segments WHERE price < 0"
 
-    assert len(list(csv.DictReader(io.StringIO(demo.dwh(*query).stdout)))) == 5
+    assert len(list(csv.DictReader(io.StringIO(said(query).out)))) == 5
 
-    demo.dwh(*inject)
+    said(inject)
     assert demo.source(negative.format("bookings")) != [(0,)]
-    said = demo.dwh(*spoiled_sync, status=1).stderr
+    warned = said(spoiled_sync, status=1).err
     [(table, day)] = demo.days("held")
-    assert table in said
-    assert str(day) in said
+    assert f"{table}, {day}" in warned
     assert demo.value(negative.format("ods")) == 0
 
     (home / "report.html").unlink(missing_ok=True)
-    assert "report.html" in demo.dwh(*report).stdout
+    assert "report.html" in said(report).out
     [(reason,)] = demo.rows("SELECT check_name FROM dq.results WHERE status = 'failed' AND day = %s", day)
     assert reason in (home / "report.html").read_text()
 
-    demo.dwh(*mend)
-    demo.dwh(*sync)
+    said(mend)
+    said(sync)
     assert demo.days("held") == demo.days("waiting") == set()
     assert demo.rows("SELECT sum(price) FROM ods.segments WHERE NOT deleted_ind") == demo.source(
         "SELECT sum(price) FROM bookings.segments"
     )
 
-    demo.dwh(*stop)
-    assert not server.is_running()
+    said(stop)
+    assert not EmbeddedPostgres(home).is_running()
 
 
 def prose(page):

@@ -16,7 +16,7 @@ def migrate(
         str | None, typer.Option(metavar="NAME", help="Only write the next migration, from the table files.")
     ] = None,
     allow_data_loss: Annotated[
-        bool, typer.Option("--allow-data-loss", help="Also apply what drops or narrows a table or column with rows.")
+        bool, typer.Option("--allow-data-loss", help="Also apply one migration that drops or narrows what has rows.")
     ] = False,
 ) -> None:
     """Apply the pending migrations, or draft the next one."""

@@ -47,8 +47,7 @@ def faults_written(load: "WarehouseLoad[WarehouseTable]", writer: Writer) -> lis
     """What a load would not publish of the rows that this session sees. They are meant to differ from their inputs."""
     checks = [c for c in load.audit_checks() if c.category != "between layers" and c.on_failure != "warn"]
     subject = load.plain_subject(writer, EVERYTHING, Candidate(load.table.live_rows))
-    accepted, personal = load.accepted(), load.catalog.personal(load.table)
-    return [masked(f, personal) for f in audit(checks, subject)[1] if (f.check.name, f.day, f.digest) not in accepted]
+    return [masked(finding, load.catalog.personal(load.table)) for finding in audit(checks, subject)[1]]
 
 
 def _excuse(load: "WarehouseLoad[WarehouseTable]", finding: Finding) -> str | None:

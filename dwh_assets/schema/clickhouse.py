@@ -7,9 +7,10 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
 from dwh_assets.project import Project
 from dwh_assets.schema.clickhouse_drift import RECORD, Difference, differences, pending_in_clickhouse
-from dwh_assets.schema.clickhouse_losses import destructive
+from dwh_assets.schema.clickhouse_losses import destructive, keeps_every_value
+from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step
-from dwh_assets.schema.migrations import Migration, data_loss
+from dwh_assets.schema.migrations import Migration
 from resources.clickhouse import ClickHouseError, ClickHouseSession
 from resources.clickhouse_sql import listed, literal, quote, statements
 from resources.errors import DwhError, UsageError
@@ -18,13 +19,12 @@ _ON = "{{ on_cluster }}"
 _UNDO = "drop what it creates or adds, last first, and restore from a backup what it drops or retypes."
 
 
-def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, allow_data_loss: bool) -> Iterator[Migration]:
+def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, consent: Consent) -> Iterator[Migration]:
     """There are no transactions: a migration that is cut short runs again from its start."""
     if not session.exists(RECORD.dist):
         _run(session, "\n".join([_create_database("meta"), _create_local(RECORD), _create_distributed(RECORD)]))
     for migration in pending_in_clickhouse(session, catalog.folder):
-        if not allow_data_loss:
-            _refuse_loss(session, migration, catalog)
+        consent.use_for(str(migration), _losses(session, migration, catalog))
         try:
             _run(session, migration.text)
         except (ClickHouseError, UsageError) as error:
@@ -38,14 +38,13 @@ def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, allow_data_
         yield migration
 
 
-def _refuse_loss(session: ClickHouseSession, migration: Migration, catalog: Catalog) -> None:
+def _losses(session: ClickHouseSession, migration: Migration, catalog: Catalog) -> list[str]:
     scratch = {store.rep for table in catalog.of_kind(ClickHouseTable) for store in table.stores if store.is_scratch}
     try:
-        found = list(destructive(session, statements(session.layout.render(migration.text)), scratch))
+        found = destructive(session, statements(session.layout.render(migration.text)), scratch)
+        return [f"runs {statement}" for statement in found]
     except (ClickHouseError, UsageError) as error:
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
-    if found:
-        raise data_loss(migration, [f"runs {statement}" for statement in found])
 
 
 def draft(project: Project) -> list[Step]:
@@ -86,7 +85,7 @@ def _mend(difference: Difference, store: Store) -> Step:
         change, lost = f"DROP COLUMN IF EXISTS {column}", f"the values of {name}.{difference.column}"
     else:
         change, lost = f"MODIFY COLUMN {column} {declared}", f"values of {actual} that {declared} cannot hold"
-    keeps_all = name == store.dist or store.is_scratch or declared == f"Nullable({actual})"
+    keeps_all = name == store.dist or store.is_scratch or keeps_every_value(actual, declared or "")
     return Step(f"{alter} {change};", _UNDO, "" if keeps_all else lost)
 
 

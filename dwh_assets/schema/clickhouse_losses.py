@@ -1,25 +1,24 @@
-"""What a ClickHouse migration would destroy. Nothing can be rolled back there, so it is told from the statements."""
+"""What a ClickHouse migration may destroy. Nothing can be rolled back there, so it is told from the statements.
+
+One that is not known to keep every value counts, if it is aimed at a table with rows. The patterns match a statement
+as the engine formats it.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 
 from resources.clickhouse import ClickHouseSession
-from resources.clickhouse_sql import literal, quote
+from resources.clickhouse_sql import alter_commands, literal, quote
 
-# All of these match a statement as the engine formats it.
 _NAME = r"(?:`[^`]*`|[^ ,`])+"
-_EMPTIES = re.compile(
-    r"(?:(?:DROP|TRUNCATE) (?:TABLE|DATABASE)|(?:CREATE OR )?REPLACE TABLE|(?:TRUNCATE (?:ALL )?TABLES|DELETE) FROM)"
-    rf"(?: IF EXISTS)? (?P<names>{_NAME}(?:, {_NAME})*)"
+_KEEPS = re.compile(r"CREATE (?!OR REPLACE)|(RENAME|EXCHANGE|SELECT|WITH|SYSTEM|GRANT|REVOKE|SET|ATTACH|UNDROP) ")
+_KEEPS_IN_ALTER = re.compile(
+    r"(ADD|RENAME|COMMENT|RESET|ATTACH|FETCH|FREEZE)\b|MODIFY (COMMENT|SETTING|ORDER BY|QUERY) "
+    r"|(DROP|CLEAR|MATERIALIZE) (INDEX|PROJECTION|CONSTRAINT) |REMOVE TTL"
 )
-_REWRITES = re.compile(
-    rf"(?:ALTER|OPTIMIZE) TABLE (?P<names>{_NAME}) .*\b(?:(?:DROP|CLEAR|MODIFY) COLUMN|(?:DROP|REPLACE) PART(?:ITION)?"
-    r"|DELETE (?:WHERE|IN)|MODIFY TTL|DEDUPLICATE)\b"
-)
-_ALLOWS_NULL = re.compile(
-    rf"ALTER TABLE {_NAME}(?: ON CLUSTER {_NAME})? \(?MODIFY COLUMN `(?P<column>[^`]*)` Nullable\((?P<type>.*)\)"
-)
-_MOVES = re.compile(r"(?:RENAME|EXCHANGE) (?:TABLES?|DATABASE) (?P<names>.*)")
+_MOVES = re.compile(r"(RENAME|EXCHANGE) ")
+_ALTER = re.compile(rf"ALTER TABLE (?P<table>{_NAME})(?: ON CLUSTER {_NAME})? (?P<commands>.*)")
+_RETYPES = re.compile(r"MODIFY COLUMN (?:IF EXISTS )?`(?P<column>[^`]*)` (?P<type>.*)")
 _STORED = """
 SELECT database, name FROM system.tables
 WHERE lower(database) NOT IN ('system', 'information_schema') AND engine NOT IN ('Distributed', 'View')
@@ -28,26 +27,34 @@ WHERE lower(database) NOT IN ('system', 'information_schema') AND engine NOT IN 
 Stored = tuple[str, str]
 
 
+def keeps_every_value(old: str, new: str) -> bool:
+    return new in (old, f"Nullable({old})", re.sub(r"^(LowCardinality)(\(.*\))$", r"\1(Nullable\2)", old))
+
+
 def destructive(session: ClickHouseSession, statements: Sequence[str], scratch: Collection[str]) -> Iterator[str]:
-    """Each statement that would take rows or values from a table that has rows. `scratch` tables may lose theirs."""
+    """`scratch` tables may lose their rows."""
     stored = [(database, name) for database, name in session.rows(_STORED) if f"{database}.{name}" not in scratch]
     texts = [
-        session.value(f"SELECT formatQuerySingleLine({literal(statement)})")
+        text
         for statement in statements
         if not statement.upper().startswith("INSERT")
+        for text in session.value(f"SELECT formatQuerySingleLine({literal(statement)})").split(" PARALLEL WITH ")
     ]
     # Once a table has been renamed, any name may be its name.
-    moved = [table for text in texts if (found := _MOVES.match(text)) for table in _named(found["names"], stored)]
+    moved = [table for text in texts if _MOVES.match(text) for table in _named(text, stored)]
     for text in texts:
-        if found := _EMPTIES.match(text) or _REWRITES.match(text):
-            at_stake = [*_named(found["names"], stored), *moved]
-            if any(_has_rows(session, table) and not _only_allows_null(session, text, table) for table in at_stake):
-                yield text
+        alter = _ALTER.fullmatch(text)
+        aimed_at = alter["table"] if alter else re.split(r" (?:AS|WHERE|SET|ENGINE|ON CLUSTER) | \(", text)[0]
+        if not _KEEPS.match(text) and any(
+            _has_rows(session, table) and not (alter and _alter_keeps_all(session, alter["commands"], table))
+            for table in [*_named(aimed_at, stored), *moved]
+        ):
+            yield text
 
 
-def _named(names: str, stored: Sequence[Stored]) -> list[Stored]:
+def _named(text: str, stored: Sequence[Stored]) -> list[Stored]:
     """By its full name, its own or its database's."""
-    given = {name.replace("`", "") for name in re.findall(_NAME, names)}
+    given = {name.replace("`", "") for name in re.findall(_NAME, text)}
     return [table for table in stored if given & {*table, ".".join(table)}]
 
 
@@ -59,11 +66,12 @@ def _has_rows(session: ClickHouseSession, table: Stored) -> bool:
     return bool(session.rows(f"SELECT 1 FROM {quote(database)}.{quote(read)} LIMIT 1"))
 
 
-def _only_allows_null(session: ClickHouseSession, text: str, table: Stored) -> bool:
-    if not (found := _ALLOWS_NULL.fullmatch(text)):
-        return False
-    database, name, column = map(literal, (*table, found["column"]))
-    old = session.value(
-        f"SELECT type FROM system.columns WHERE (database, table, name) = ({database}, {name}, {column})"
+def _alter_keeps_all(session: ClickHouseSession, commands: str, table: Stored) -> bool:
+    database, name = map(literal, table)
+    types = dict(session.rows(f"SELECT name, type FROM system.columns WHERE database = {database} AND table = {name}"))
+    return all(
+        keeps_every_value(types.get(found["column"], ""), found["type"])
+        if (found := _RETYPES.fullmatch(command))
+        else _KEEPS_IN_ALTER.match(command)
+        for command in alter_commands(commands)
     )
-    return bool(old) and found["type"].rstrip(")") == old.rstrip(")")

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jinja2
 
+from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.effects import execute_whole, has_rows, row_counts, written
 from dwh_assets.schema.shapes import Shape, losses, shapes
 from resources.errors import DwhError, UsageError
@@ -89,16 +90,13 @@ def pending_in_warehouse(session: Session, sql_folder: Path) -> list[Migration]:
     ]
 
 
-def migrate_warehouse(session: Session, sql_folder: Path, allow_data_loss: bool = False) -> Iterator[Migration]:
+def migrate_warehouse(session: Session, sql_folder: Path, consent: Consent) -> Iterator[Migration]:
     """Applies each in a transaction of its own, when no load is running."""
     lock_until_close(session, "turn")
     _open_record(session)
     for migration in pending_in_warehouse(session, sql_folder):
         before = shapes(session)
-        if allow_data_loss:
-            _execute(session, migration)
-        else:
-            _execute_without_loss(session, migration, before)
+        _execute_judged(session, migration, before, consent)
         _mark_reshaped(session, before)
         session.execute(
             "INSERT INTO meta.migrations (series, number, name, checksum) VALUES (%s, %s, %s, %s)",
@@ -138,7 +136,7 @@ def _execute(session: Session, migration: Migration) -> None:
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
 
 
-def _execute_without_loss(session: Session, migration: Migration, before: Mapping[int, Shape]) -> None:
+def _execute_judged(session: Session, migration: Migration, before: Mapping[int, Shape], consent: Consent) -> None:
     """Judges by what the migration does, so one written by hand is held to the same rule as a draft."""
     with session.savepoint():
         _execute(session, migration)
@@ -153,16 +151,8 @@ def _execute_without_loss(session: Session, migration: Migration, before: Mappin
         for oid, had in row_counts(session, before, left).items()
         if had > left[oid]
     ]
-    if destroyed:
-        raise data_loss(migration, destroyed)
+    consent.use_for(str(migration), destroyed)
     _execute(session, migration)
-
-
-def data_loss(migration: Migration, deeds: Iterable[str]) -> UsageError:
-    return UsageError(
-        f"Migration {migration} would destroy data, and is not applied: it {'; it '.join(deeds)}. "
-        "If that is meant, run dwh migrate --allow-data-loss."
-    )
 
 
 def _mark_reshaped(session: Session, before: Mapping[int, Shape]) -> None:

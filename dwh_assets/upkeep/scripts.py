@@ -3,6 +3,7 @@
 import getpass
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints, ValidationError
 
+from asset_checks.check import Finding
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
 from dwh_assets.catalog.table import WarehouseTable
@@ -72,21 +74,8 @@ def run_script(project: Project, script: Script) -> list[str]:
     """Returns the tables that it wrote to."""
     with take_turn(project.catalog, project.engines) as turn, turn.warehouse.session() as session:
         _refuse_a_second_run(session, script)
-        tables = {table.name: table for table in project.catalog.of_kind(WarehouseTable)}
-        before = {oid: shape for oid, shape in shapes(session).items() if shape.name in tables}
-        try:
-            execute_whole(session, script.statements)
-        except DwhError as error:
-            raise DwhError(f"{script.name} failed, and changed nothing: {error}.") from None
-        after = shapes(session)
-        if reshaped := [shape.name for oid, shape in before.items() if after.get(oid) != shape]:
-            raise UsageError(
-                f"{script.name} alters the table {reshaped[0]}, and is undone. Write a migration for that."
-            )
-        touched = sorted(before[oid].name for oid in written(session, before))
-        if faults := [fault for name in touched for fault in _faults(session, turn, name)]:
-            raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(faults)]))
-        counts = {name: _rows_by_day(session, tables[name]) for name in touched}
+        touched = _execute_checked(session, turn, script)
+        counts = {name: _rows_by_day(session, turn.catalog.get(name, WarehouseTable)) for name in touched}
         with bookkeeping(session):
             for name in touched:
                 _publish(session, turn, name, counts[name])
@@ -96,6 +85,44 @@ def run_script(project: Project, script: Script) -> list[str]:
                 [script.name, script.checksum, *header.model_dump().values(), touched, getpass.getuser()],
             )
     return touched
+
+
+def _execute_checked(session: Session, turn: Turn, script: Script) -> list[str]:
+    """A fault that the tables had already, such as an accepted one, is not held against the script."""
+    with session.savepoint():
+        touched = _execute(session, turn, script)
+        if not _faults(session, turn, touched):
+            return touched
+        session.undo()
+    before = {place: fault.rows for place, fault in _faults(session, turn, touched).items()}
+    touched = _execute(session, turn, script)
+    after = _faults(session, turn, touched)
+    if new := [describe(turn.catalog[place[0]], f) for place, f in after.items() if f.rows > before.get(place, -1)]:
+        raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(new)]))
+    return touched
+
+
+def _execute(session: Session, turn: Turn, script: Script) -> list[str]:
+    names = {table.name for table in turn.catalog.of_kind(WarehouseTable)}
+    before = {oid: shape for oid, shape in shapes(session).items() if shape.name in names}
+    try:
+        execute_whole(session, script.statements)
+    except DwhError as error:
+        raise DwhError(f"{script.name} failed, and changed nothing: {error}.") from None
+    after = shapes(session)
+    if reshaped := [shape.name for oid, shape in before.items() if after.get(oid) != shape]:
+        raise UsageError(f"{script.name} alters the table {reshaped[0]}, and is undone. Write a migration for that.")
+    return sorted(before[oid].name for oid in written(session, before))
+
+
+def _faults(session: Session, turn: Turn, names: Iterable[str]) -> dict[tuple[str, str, date], Finding]:
+    """By table, check and day."""
+    faults = {}
+    for load in map(turn.load_of, names):
+        assert isinstance(load, WarehouseLoad)
+        for fault in faults_written(load, Writer(session, load.table, batch_id="")):
+            faults[load.table.name, fault.check.name, fault.day] = fault
+    return faults
 
 
 def _refuse_a_second_run(session: Session, script: Script) -> None:
@@ -108,12 +135,6 @@ def _refuse_a_second_run(session: Session, script: Script) -> None:
             f"{script.name} has already run in this warehouse{f' as {name}' * (name != script.name)}, "
             f"on {run_at:%Y-%m-%d at %H:%M} by {run_by}. To do more, write a new script."
         )
-
-
-def _faults(session: Session, turn: Turn, name: str) -> list[str]:
-    load = turn.load_of(name)
-    assert isinstance(load, WarehouseLoad)
-    return [describe(load.table, fault) for fault in faults_written(load, Writer(session, load.table, batch_id=""))]
 
 
 def _rows_by_day(session: Session, table: WarehouseTable) -> dict[date, int]:

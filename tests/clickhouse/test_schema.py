@@ -90,6 +90,20 @@ def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
     assert draft(Project.open()) == []
 
 
+def test_consent_to_lose_data_in_one_engine_does_not_reach_the_other(taps):
+    site, folder = taps.site, taps.site.folder / "sql/migrations"
+    taps.land("taps/a.jsonl", ['{"id": 1, "ok": true}'])
+    site.sync()
+    site.rows("CREATE TABLE notes AS SELECT 1 AS id")
+    (folder / "greenplum").mkdir()
+    (folder / "greenplum/1_drop.sql").write_text("DROP TABLE notes")
+    (folder / "clickhouse/2_empty.sql").write_text("TRUNCATE ods.taps_rep")
+    with pytest.raises(UsageError, match=r"2_empty\.sql would destroy data"):
+        list(migrate_project(Project.open(), allow_data_loss=True))
+    assert site.value("SELECT to_regclass('notes') IS NULL")
+    assert taps.column("SELECT id FROM ods.taps_v") == [1]
+
+
 def test_a_written_migration_that_would_destroy_data_is_refused_before_any_of_it_runs(taps):
     taps.land("taps/a.jsonl", ['{"id": 1, "ok": true}'])
     taps.site.sync()
@@ -109,6 +123,11 @@ def test_a_written_migration_that_would_destroy_data_is_refused_before_any_of_it
             "ALTER TABLE ods.taps_rep DELETE WHERE true",
             "ALTER TABLE ods.taps_rep DROP PARTITION ALL",
             "ALTER TABLE ods.taps_rep MODIFY TTL toDate(_load_ts) + 1",
+            "CREATE OR REPLACE VIEW ods.taps_rep AS SELECT 1",
+            "ALTER TABLE ods.taps_rep MOVE PARTITION tuple() TO TABLE ods.spare",
+            "ALTER TABLE ods.taps_rep DETACH PARTITION ALL",
+            "ALTER TABLE ods.taps_rep UPDATE ok = false WHERE true",
+            "CREATE DATABASE other PARALLEL WITH DROP TABLE ods.taps_rep",
             "EXCHANGE TABLES ods.taps_rep AND ods.spare; DROP TABLE ods.spare",
         ]:
             file.write_text(empty + statement)
@@ -117,7 +136,9 @@ def test_a_written_migration_that_would_destroy_data_is_refused_before_any_of_it
         assert taps.column("SELECT count() FROM system.tables WHERE name = 'spare'") == [0]
         file.write_text(
             f"{empty} DROP TABLE ods.spare; TRUNCATE ods.taps_errors_rep; DROP VIEW ods.taps_v;"
-            " ALTER TABLE ods.taps_rep MODIFY COLUMN ok Nullable(Bool)"
+            " CREATE OR REPLACE VIEW ods.taps_v AS SELECT * FROM ods.taps_rep;"
+            " ALTER TABLE ods.taps_rep MODIFY COLUMN IF EXISTS ok Nullable(Bool), ADD COLUMN n Array(Int8) DEFAULT [1, 2],"
+            " MODIFY COLUMN id UInt8, COMMENT COLUMN id 'a, DROP COLUMN b'"
         )
         assert len(taps.site.migrate()) == 1
         assert taps.rows("SELECT id, ok FROM ods.taps_rep") == [(1, True)]

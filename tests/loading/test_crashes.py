@@ -9,6 +9,7 @@ import pytest
 
 from resources.embedded_postgres import EmbeddedPostgres
 from resources.errors import DwhError
+from resources.readers import Reader
 from resources.source import Snapshot
 from tests import shop
 from tests.site import Site, run_sql
@@ -25,9 +26,7 @@ def stalled_at(site, table):
 
 
 def runs():
-    dsn = os.environ["DWH_DAGSTER_DSN"]
-    is_there = run_sql(dsn, "SELECT to_regclass('run_tags') IS NOT NULL")[0][0]
-    return [status for (status,) in run_sql(dsn, "SELECT status FROM runs ORDER BY id")] if is_there else []
+    return [status for (status,) in run_sql(os.environ["DWH_DAGSTER_DSN"], "SELECT status FROM runs ORDER BY id")]
 
 
 def has_begun_its_steps():
@@ -139,3 +138,14 @@ def test_ctrl_c_does_not_wait_for_a_source_that_has_yet_to_send_a_row(site):
     _, stderr = process.communicate(timeout=120)
     assert (process.returncode, stderr.partition(".")[0]) == (130, "Interrupted")
     wait_for(lambda: not site.source(sleeping))
+
+
+def test_an_extract_whose_process_is_killed_publishes_nothing(site, monkeypatch):
+    stream = Reader.stream
+    with monkeypatch.context() as patch:
+        patch.setattr(Reader, "stream", lambda self, *request: (self.cancel(), stream(self, *request))[1])
+        with pytest.raises(DwhError, match="the extract broke off: its process was killed"):
+            shop.create(site).run("stg.orders")
+    assert site.value("SELECT count(*) FROM stg.orders") == 0
+    site.sync()
+    shop.assert_right(site)

@@ -4,6 +4,7 @@ import pytest
 
 from dwh_assets.project import Project
 from dwh_assets.schema.apply import first_drift
+from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.layouts import layout_drift
 from dwh_assets.schema.migrations import migrate_warehouse
 from dwh_assets.schema.next_migration import write_drafts
@@ -26,7 +27,7 @@ def edit(site, table, *replacements):
 def migrate_with_loss():
     project = Project.open()
     with project.engines.warehouse.session() as session:
-        list(migrate_warehouse(session, project.catalog.folder, allow_data_loss=True))
+        list(migrate_warehouse(session, project.catalog.folder, Consent(is_given=True)))
 
 
 def assert_replays(site, draft):

@@ -2,8 +2,9 @@ from decimal import Decimal
 
 import pytest
 
+from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.project import Project
-from dwh_assets.upkeep.scripts import read_script, run_script
+from dwh_assets.upkeep.scripts import Script, ScriptHeader, read_script, run_script
 from resources.errors import DwhError, UsageError
 
 HEADER = "/*\nauthor: data team\ndate: 2025-03-11\nticket: DWH-1\npurpose: 100% of product 1 was a gift.\n*/\n"
@@ -73,6 +74,27 @@ def test_a_script_whose_result_fails_a_check_is_undone(loaded_shop):
             run(write(site, HEADER + statement))
     assert site.value("SELECT count(*) FROM meta.scripts") == 0
     assert not any(outcome.results for outcome in site.run(audit=True).values())
+
+
+def test_a_fault_that_was_there_before_stops_only_a_script_that_adds_to_it(loaded_shop):
+    site = loaded_shop
+    site.rows("UPDATE ods.items SET price = -1 WHERE order_id = 3")
+    with pytest.raises(DwhError, match="4 rows fail price_is_not_negative"):
+        run(write(site, HEADER + "UPDATE ods.items SET price = -1 WHERE order_id = 2"))
+    assert run(write(site, HEADER + "UPDATE ods.items SET price = price + 1 WHERE line = 1")) == ["ods.items"]
+    assert site.rows("SELECT price FROM ods.items WHERE order_id IN (2, 3) ORDER BY order_id, line") == [
+        (22,),
+        (22,),
+        (0,),
+        (-1,),
+    ]
+
+
+def test_every_kind_of_table_can_be_written_by_a_script(airline):
+    names = sorted(table.name for table in Project.open().catalog.of_kind(WarehouseTable))
+    header = ScriptHeader(author="data team", date="2025-03-11", ticket="DWH-2", purpose="None.")
+    script = Script("all.sql", header, ";".join(f"DELETE FROM {name} WHERE false" for name in names), "")
+    assert run_script(Project.open(), script) == names
 
 
 @pytest.mark.parametrize(
