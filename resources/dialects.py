@@ -97,6 +97,10 @@ class Dialect:
         """A query for the rows on the fullest segment and the mean over all segments."""
         return None
 
+    def misreads_money(self) -> str | None:
+        """A query for whether some part of the server spells `money` otherwise than the session asks."""
+        return None
+
 
 class Greenplum(Dialect):
     vacuums_itself = False
@@ -111,6 +115,14 @@ class Greenplum(Dialect):
         return (
             "SELECT coalesce(max(n), 0), (coalesce(sum(n), 0) / (SELECT count(*) FROM gp_dist_random('gp_id')))::bigint"
             f" FROM (SELECT count(*) AS n FROM {table} GROUP BY gp_segment_id) AS segments"
+        )
+
+    def misreads_money(self) -> str:
+        # Version 6 sends lc_monetary only to the segment processes that it has started, and DISTINCT starts more.
+        # With a decimal comma, they read $12.50 as 1,250.
+        return (
+            "SELECT bool_or(spelled <> '$1,234.00') FROM (SELECT DISTINCT (gp_segment_id * 0 + 1234)::money::text"
+            " AS spelled FROM gp_dist_random('gp_id')) AS segments"
         )
 
     @property

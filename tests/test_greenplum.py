@@ -12,6 +12,7 @@ from dwh_assets.catalog.project import example_folder
 from dwh_assets.demo import source
 from dwh_assets.schema.migrations import BOOKKEEPING, read_series, render
 from resources.dialects import Greenplum, Index
+from resources.errors import UsageError
 from resources.postgres import Session
 from resources.sql import NO_DAY
 from tests import shop
@@ -153,3 +154,23 @@ def test_small_loads_waste_no_surrogate_keys(site):
         site.sync()
     new = "SELECT count(*), max(customer_sk) - min(customer_sk) + 1 FROM dim.customers WHERE customer LIKE 'new%%'"
     assert site.rows(new) == [(15, 15)]
+
+
+@on_greenplum
+def test_money_arrives_exactly_or_is_refused_whatever_the_locale_of_the_segments(site):
+    set_locale = f"ALTER DATABASE {site.value('SELECT current_database()')} SET lc_monetary = %s"
+    try:
+        site.rows(set_locale, "es_AR.UTF-8")
+    except psycopg2.DataError:
+        pytest.skip("the server lacks the locale es_AR.UTF-8, which has a dollar sign and a decimal comma")
+    site.source("CREATE TABLE tills AS SELECT 1 AS id, 12.50::money AS cash")
+    columns = "key: [id]\ncolumns: {id: integer, cash: money}\n*/ SELECT id, cash FROM "
+    site.define(
+        stg__tills=shop.table_file(f"{columns}tills", "source: shop"), ods__tills=shop.table_file(f"{columns}stg.tills")
+    )
+    if site.value("SHOW server_version_num").startswith("9"):
+        with pytest.raises(UsageError, match=r"ods\.tills\.cash is of the type money"):
+            site.sync()
+        site.rows(set_locale, "C")
+    site.sync()
+    assert site.value("SELECT cash::numeric::text FROM ods.tills") == "12.50"

@@ -15,7 +15,7 @@ from dwh_assets.loading.ledger import Ledger, bookkeeping, write_fact
 from dwh_assets.loading.load import Load
 from dwh_assets.loading.survey import Survey
 from dwh_assets.loading.transform import Transform
-from dwh_assets.schema.drift import differences, refuse_drift
+from dwh_assets.schema.drift import differences, refuse_drift, refuse_misread_money
 from dwh_assets.schema.migrations import pending_in_warehouse
 from resources.engines import Engines
 from resources.errors import UsageError
@@ -68,6 +68,7 @@ class Turn:
         needed = {*names, *(other for name in names for other in self.catalog[name].reads)}
         tables = [table for table in self.catalog.of_kind(WarehouseTable) if table.name in needed]
         refuse_drift("The schema", list(differences(self._session, tables)))
+        refuse_misread_money(self._session, tables)
         self._session.commit()
         self._in_parallel(lambda name: self.load_of(name).prepare(), [t.name for t in self.catalog if t.name in names])
 

@@ -52,6 +52,15 @@ def refuse_drift(what: str, drift: Sequence[object]) -> None:
         )
 
 
+def refuse_misread_money(session: Session, tables: Sequence[WarehouseTable]) -> None:
+    columns = [f"{t.name}.{name}" for t in tables for name, c in t.stored.items() if c.type.startswith("money")]
+    if columns and (probe := session.dialect.misreads_money()) and session.value(probe):
+        raise UsageError(
+            f"{columns[0]} is of the type money, which the warehouse's segments would read in a locale of their own. "
+            "Have the database's owner run: ALTER DATABASE NAME SET lc_monetary = 'C'"
+        )
+
+
 def _spellings(session: Session, tables: Sequence[WarehouseTable]) -> dict[str, str]:
     """Each declared type as the server spells it."""
     users = {column.type: (table, name) for table in tables for name, column in table.stored.items()}
