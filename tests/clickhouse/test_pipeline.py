@@ -192,7 +192,8 @@ def test_a_copy_follows_its_changed_days_and_is_reconciled(sharded_airline):
     assert_copied()
     assert dict(feeds.rows(stamps)) == {day: load for day, load in before.items() if day != emptied}
 
-    feeds.delete("ads.sales_report_rep", f"flight_date = '{min(before)}'")
+    with feeds.project.engines.clickhouse.session() as session:
+        session.drop_days("ads.sales_report_rep", [min(before)])
     [fault] = feeds.faults(*copies)
     assert f"{min(before)}: copy_matches_source fails" in fault
     assert "sum of total_revenue" in fault
