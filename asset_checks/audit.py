@@ -6,7 +6,7 @@ from dataclasses import replace
 from asset_checks.check import Check, Finding, RowCheck
 from asset_checks.subject import Fingerprint, Subject
 from resources.errors import DwhError
-from resources.postgres import StatementError
+from resources.postgres.session import StatementError
 from resources.sql import NO_DAY, quote
 
 

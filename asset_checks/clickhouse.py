@@ -7,8 +7,8 @@ from datetime import date
 from decimal import Decimal
 
 from asset_checks.check import SAMPLE_ROWS, Check, Finding, sample_of
-from resources.clickhouse import ClickHouseSession
-from resources.clickhouse_sql import day_or_none, listed, quote
+from resources.clickhouse.session import ClickHouseSession
+from resources.clickhouse.sql import day_or_none, listed, quote
 from resources.sql import Statements
 
 SQL = Statements(__file__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import day_of
 
 

@@ -10,9 +10,9 @@ from functools import partial
 
 from benchmarks.messages import load, measure, temporary_home
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.ledger import TableRecord, bookkeeping, write_table
+from dwh_assets.loading.state.ledger import TableRecord, bookkeeping, write_table
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
+from dwh_assets.upkeep.migrate import migrate_project
 
 FIRST_DAY = date(2025, 1, 1)
 COPIES = frozenset({"ads.sales_report", "ads.airport_traffic"})

@@ -9,11 +9,11 @@ import uuid
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
-from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Request
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
+from dwh_assets.upkeep.migrate import migrate_project
 
 FIRST_DAY, DAYS = date(2025, 1, 1), 365
 # One for each payment, which is checked against them.

@@ -15,7 +15,7 @@ from typing import Any
 import psycopg2
 
 from dwh_assets.demo import source
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.settings import DemoNote
 
 MARTS = ("sales_report", "airport_traffic", "route_performance", "monthly_overview", "passenger_loyalty")

@@ -23,12 +23,12 @@ from datetime import date
 from itertools import islice
 from pathlib import Path
 
-from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Request
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
-from resources.clickhouse_sql import listed, literal
+from dwh_assets.upkeep.migrate import migrate_project
+from resources.clickhouse.sql import listed, literal
 from resources.settings import Settings
 
 INPUTS = {

@@ -4,8 +4,8 @@ import sys
 
 from dwh_assets.demo import source
 from resources.errors import DwhError, UsageError
+from resources.postgres.source import Source
 from resources.settings import Settings
-from resources.source import Source
 
 
 def seed(settings: Settings) -> str:

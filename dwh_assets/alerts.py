@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
-from dwh_assets.loading.ledger import bookkeeping
-from dwh_assets.loading.results import abridged
-from dwh_assets.loading.turn import Turn
+from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.ledger import bookkeeping
+from dwh_assets.loading.state.results import abridged
 from dwh_assets.project import Project
 from dwh_assets.report.errors import record_errors
 from resources.errors import DwhError
 from resources.notifier import EVERYONE, Channel, channels_of, setting_of
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import Statements
 from resources.warehouse import lock_until_close
 

@@ -2,6 +2,7 @@
 
 Dagster's Postgres storage opens a connection for each write and stores most events one by one, which costs more
 than a day's load. The storages here keep a connection, write in batches, and find their database in the settings.
+The dagster.yaml in every home names this module, so it keeps its name and place.
 """
 
 import logging

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from resources.clickhouse import ClickHouse
+from resources.clickhouse.session import ClickHouse
+from resources.postgres.source import Source
 from resources.settings import Settings
-from resources.source import Source
 from resources.warehouse import Warehouse
 
 

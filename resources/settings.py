@@ -12,9 +12,9 @@ from zoneinfo import ZoneInfo
 from dotenv import dotenv_values
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.errors import UsageError
-from resources.postgres import Server
+from resources.postgres.session import Server
 
 _ENGINE_DSNS = {"greenplum_dsn", "clickhouse_dsn", "dagster_dsn"}
 _ALERTS = re.compile(r"alerts(_\w+)?(?<!_dsn)")

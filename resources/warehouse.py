@@ -4,8 +4,9 @@ import time
 import zlib
 from collections.abc import Callable
 
-from resources.dialects import Dialect
-from resources.postgres import Server, Session
+from resources.greenplum.dialect import Greenplum
+from resources.postgres.dialect import Dialect
+from resources.postgres.session import Server, Session
 from resources.settings import Settings
 
 _LOCK_SPACE = 0x647768
@@ -16,8 +17,9 @@ class Warehouse(Server):
         name = "the warehouse (DWH_GREENPLUM_DSN)" if settings.greenplum_dsn else "the embedded warehouse"
         super().__init__(settings.warehouse_dsn, name, settings.timezone)
 
-    def work_settings(self, dialect: Dialect) -> dict[str, str]:
-        return dialect.load_settings
+    def dialect_of(self, banner: str, version: int) -> Dialect:
+        """Both engines have the scheme postgresql://, so only the server's answer to version() tells them apart."""
+        return Greenplum(version) if "Greenplum" in banner else super().dialect_of(banner, version)
 
 
 def _lock_key(name: str) -> tuple[int, int]:

@@ -14,9 +14,9 @@ import pytest
 from filelock import FileLock
 
 from dwh_assets.demo import source
-from resources import dagster_home
+from resources.dagster import home as dagster_home
 from resources.dagster_internals import open_instance
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.settings import Settings
 from tests import shop
 from tests.site import FIRST_DAY, Site, run_sql

@@ -17,13 +17,13 @@ from dwh_assets.catalog.project import load_catalog, sql_folder
 from dwh_assets.catalog.selection import select
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.definitions.files import signature
-from dwh_assets.loading.batch import Batch, NotStarted
 from dwh_assets.loading.load import Request
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.scheduler import Batch, NotStarted
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
 from dwh_assets.schema.draft import statements
 from dwh_assets.schema.drift import differences
+from dwh_assets.upkeep.migrate import migrate_project
 from resources.engines import Engines
 from resources.settings import Settings
 from tests import oracle

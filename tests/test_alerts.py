@@ -11,9 +11,9 @@ import pytest
 
 from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.definitions.alerts import alert_definitions
-from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Request
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from resources.errors import DwhError
 from resources.notifier import channels_of
@@ -249,7 +249,7 @@ def test_apprise_is_not_imported_while_there_is_nothing_to_send(shop, receiver):
     script = """if True:
         import sys
         from dwh_assets.alerts import send_alerts
-        from dwh_assets.loading.turn import look
+        from dwh_assets.loading.run.turn import look
         from dwh_assets.project import Project
         project = Project.open()
         with look(project.catalog, project.engines) as turn:

@@ -13,7 +13,8 @@ from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.loader import LoadingContextForTest
 
 from dwh_assets.definitions.keys import key_of
-from resources import dagster_home, dagster_internals
+from resources import dagster_internals
+from resources.dagster import home as dagster_home
 from resources.settings import Settings
 from tests.conftest import database
 from tests.definitions.shop import DAYS, opened
@@ -139,16 +140,16 @@ def test_any_owner_is_one_that_dagster_takes():
 
 def sources():
     files = (path for package in ("dwh_assets", "asset_checks", "resources") for path in (ROOT / package).rglob("*.py"))
-    return {path.name: path.read_text() for path in files}
+    return {str(path.relative_to(ROOT)): path.read_text() for path in files}
 
 
 def test_no_other_module_calls_a_private_method_of_the_instance():
     called = {(name, method) for name, text in sources().items() for method in re.findall(r"\binstance\.(\w+)\(", text)}
     assert {name for name, method in called if not is_public(getattr(dg.DagsterInstance, method))} == {
-        "dagster_internals.py"
+        "resources/dagster_internals.py"
     }
 
 
 def test_no_other_module_imports_dagsters_private_packages():
     users = {name for name, text in sources().items() if re.search(r"(from|import) dagster\w*\._", text)}
-    assert users == {"dagster_internals.py"}
+    assert users == {"resources/dagster_internals.py"}

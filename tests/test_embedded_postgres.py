@@ -12,13 +12,13 @@ import pytest
 import sqlalchemy
 from psycopg2.extensions import parse_dsn
 
-from resources import postgres_programs
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded import postgres_programs
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.errors import DwhError
 
 PRINT_DSN = """
 import pathlib, sys
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 print(EmbeddedPostgres(pathlib.Path(sys.argv[1])).dsn("shared"), flush=True)
 sys.stdin.read()
 """

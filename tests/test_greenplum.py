@@ -11,9 +11,10 @@ import pytest
 from dwh_assets.catalog.project import example_folder
 from dwh_assets.demo import source
 from dwh_assets.schema.migrations import BOOKKEEPING, read_series, render
-from resources.dialects import Greenplum, Index
 from resources.errors import UsageError
-from resources.postgres import Session
+from resources.greenplum.dialect import Greenplum
+from resources.postgres.dialect import Index
+from resources.postgres.session import Session
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from dwh_assets.cli.app import app, run
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.settings import variables
 from tests.site import ROOT
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dwh_assets.analysis.query import name_of
 from dwh_assets.authoring.init import own_sql
 from dwh_assets.authoring.source_catalog import Description, ForeignKey, Relation, describe, relations
 from dwh_assets.authoring.table_files import Plan, ods_file, stg_file
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.query import name_of
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.project import Project
 from resources.errors import UsageError
-from resources.source import Source
+from resources.postgres.source import Source
 
 _TABLE_NAME = re.compile(r"[a-z_][a-z0-9_]{0,58}")
 _MOMENTS = ("date", "timestamp", "timestamptz")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from dwh_assets.loading.source_schema import result_types
-from resources.postgres import Session
+from dwh_assets.loading.inputs.database.source_schema import result_types
+from resources.postgres.session import Session
 from resources.sql import Statements, listed, quote
 
 SQL = Statements(__file__)

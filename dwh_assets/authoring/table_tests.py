@@ -20,7 +20,7 @@ from dwh_assets.loading.selector import Selector
 from dwh_assets.project import Project
 from dwh_assets.schema.draft import column_definition
 from resources.errors import DwhError, UsageError
-from resources.postgres import Session, StatementError
+from resources.postgres.session import Session, StatementError
 from resources.sql import listed, literal, quote
 
 FOLDER = "tests/tables"

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from pydantic import Field
 
+from dwh_assets.analysis.pushdown import Origin, origins
+from dwh_assets.analysis.query import Query, name_of, sql_name_of
 from dwh_assets.catalog.header import Reference, Strict
-from dwh_assets.catalog.pushdown import Origin, origins
-from dwh_assets.catalog.query import Query, name_of, sql_name_of
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 
 T = TypeVar("T", bound=Table)

@@ -16,9 +16,9 @@ from asset_checks.subject import Parent
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
 from asset_checks.versions import SoundHistory
 from asset_checks.volume import SteadyVolume
+from dwh_assets.analysis.query import is_select, parse
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.header import Quarantine, Reference
-from dwh_assets.catalog.query import is_select, parse
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 from resources.sql import listed, quote
 

@@ -14,8 +14,8 @@ from asset_checks.check import Check
 from asset_checks.files import CountMatchesCtl, FilesAreReadable, ReplacementIsWhole
 from dwh_assets.catalog.header import Column, Names, Strict, WarehouseHeader
 from dwh_assets.catalog.table import SOURCE_DAY, WarehouseTable
-from resources.csv_columns import kind_of, plain_heading
-from resources.dialects import Storage
+from resources.files.csv_columns import kind_of, plain_heading
+from resources.postgres.dialect import Storage
 
 if TYPE_CHECKING:
     from dwh_assets.catalog.catalog import Catalog

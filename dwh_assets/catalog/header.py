@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from resources.dialects import Storage
+from resources.postgres.dialect import Storage
 
 
 def _plain_type(name: str) -> str:

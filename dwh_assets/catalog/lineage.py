@@ -7,8 +7,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
 from sqlglot.schema import MappingSchema
 
+from dwh_assets.analysis.query import name_of
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.catalog.query import name_of
 from dwh_assets.catalog.table import Table
 
 _UNKNOWN = exp.DataType.build("unknown")

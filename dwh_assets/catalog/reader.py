@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from dwh_assets.analysis.query import parse
 from dwh_assets.catalog import clickhouse
 from dwh_assets.catalog.feeds import FeedHeader, FeedTable
 from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
-from dwh_assets.catalog.query import parse
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
 
 _FILE = re.compile(r"\s*/\*(?P<header>.*?)^[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from asset_checks.check import Check
+from dwh_assets.analysis.query import Query, is_select, parse
 from dwh_assets.catalog.header import Column, Header, Reference, SelectHeader, SourceHeader, WarehouseHeader
-from dwh_assets.catalog.query import Query, is_select, parse
-from resources.dialects import Distribution, Index, Storage
+from resources.postgres.dialect import Distribution, Index, Storage
 from resources.sql import listed, relation
 
 if TYPE_CHECKING:

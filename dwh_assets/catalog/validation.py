@@ -6,10 +6,10 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from asset_checks.check import RowCheck
+from dwh_assets.analysis.query import Query, is_select, name_of, parse
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Quarantine
-from dwh_assets.catalog.query import Query, is_select, name_of, parse
 from dwh_assets.catalog.table import SCRATCH_COLUMNS, SelectTable, SourceTable, Table, WarehouseTable
 
 _MOMENTS = ("date", "timestamp")

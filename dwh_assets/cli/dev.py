@@ -12,9 +12,9 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from dwh_assets.definitions.files import signature
-from dwh_assets.loading.turn import look
+from dwh_assets.loading.run.turn import look
 from dwh_assets.project import Project
-from resources import dagster_home
+from resources.dagster import home as dagster_home
 from resources.errors import UsageError
 
 LOOPBACK = "127.0.0.1"

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from dwh_assets.loading.load import engine_of
-from resources.clickhouse import ClickHouseError
+from resources.clickhouse.session import ClickHouseError
 from resources.engines import Engines
 from resources.errors import UsageError
-from resources.postgres import StatementError
+from resources.postgres.session import StatementError
 
 
 def read_settings(engines: Engines, pairs: Iterable[str]) -> dict[str, str]:

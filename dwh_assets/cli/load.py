@@ -62,8 +62,8 @@ def accept(
 ) -> None:
     """Release held days as their data now stands. Without a DAY, all of the table's."""
     from dwh_assets.catalog.selection import table_named
-    from dwh_assets.loading.acceptance import accept_held
     from dwh_assets.project import Project
+    from dwh_assets.upkeep.acceptance import accept_held
 
     project = Project.open()
     chosen: list[date] = [day.date() for day in days or []]

@@ -10,8 +10,9 @@ from rich.table import Column
 from rich.table import Table as Grid
 
 from dwh_assets.terminal import printable
-from resources import adhoc, clickhouse_adhoc
-from resources.clickhouse import ClickHouse
+from resources.clickhouse import adhoc as clickhouse_adhoc
+from resources.clickhouse.session import ClickHouse
+from resources.postgres import adhoc
 from resources.settings import Settings
 from resources.warehouse import Warehouse
 

@@ -13,10 +13,10 @@ from typing import Self
 from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.selection import select
 from dwh_assets.cli.engine_settings import read_settings
-from dwh_assets.loading.batch import Batch, NotStarted
 from dwh_assets.loading.load import Outcome, Request
-from dwh_assets.loading.results import abridged
-from dwh_assets.loading.turn import Turn, take_turn
+from dwh_assets.loading.run.scheduler import Batch, NotStarted
+from dwh_assets.loading.run.turn import Turn, take_turn
+from dwh_assets.loading.state.results import abridged
 from dwh_assets.project import Project
 from dwh_assets.terminal import printable
 from resources.errors import DwhError, UsageError

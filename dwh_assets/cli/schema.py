@@ -30,7 +30,7 @@ def migrate(
 
 def _apply(allow_data_loss: bool) -> None:
     from dwh_assets.project import Project
-    from dwh_assets.schema.apply import first_drift, migrate_project
+    from dwh_assets.upkeep.migrate import first_drift, migrate_project
     from resources.interrupts import on_interrupt
 
     project, applied = Project.open(), 0

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from dwh_assets.catalog.table import SourceTable
-from dwh_assets.loading.results import abridged
-from dwh_assets.loading.turn import Turn, look
+from dwh_assets.loading.run.turn import Turn, look
+from dwh_assets.loading.state.results import abridged
 from dwh_assets.project import Project
 from dwh_assets.report.days import by_layer
 from dwh_assets.terminal import printable

@@ -6,7 +6,7 @@ import dagster as dg
 
 from dwh_assets.alerts import send_alerts, send_outage
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.loading.turn import look
+from dwh_assets.loading.run.turn import look
 from dwh_assets.project import Project
 from resources.engines import Engines
 from resources.errors import DwhError

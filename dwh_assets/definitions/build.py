@@ -14,9 +14,9 @@ from dwh_assets.definitions.report import report_definitions
 from dwh_assets.definitions.retention import retention_definitions
 from dwh_assets.definitions.runs import OURS_TAG
 from dwh_assets.definitions.sensors import sensors_of
-from dwh_assets.loading.batch import Batch
+from dwh_assets.loading.run.scheduler import Batch
+from resources.dagster.resources import engine_resources
 from resources.dagster_internals import quiet_console
-from resources.dagster_resources import engine_resources
 from resources.settings import Settings
 
 SYNC, CHECK = "sync", "check"

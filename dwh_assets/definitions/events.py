@@ -10,9 +10,9 @@ from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.loader import Loader
 from dwh_assets.definitions.partitions import report_days
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, mark
-from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Outcome
-from dwh_assets.loading.results import Result, abridged
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.state.results import Result, abridged
 from resources.dagster_internals import open_gates
 from resources.errors import DwhError
 

@@ -15,12 +15,12 @@ from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.definitions.keys import name_of
 from dwh_assets.definitions.runs import alive, fail_dead_runs
-from dwh_assets.loading.batch import Batch
 from dwh_assets.loading.load import Request
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.terminal import printable
+from resources.dagster.resources import engine_resources, injected_engines
 from resources.dagster_internals import planned
-from resources.dagster_resources import engine_resources, injected_engines
 from resources.engines import Engines
 from resources.errors import DwhError
 

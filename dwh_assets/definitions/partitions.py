@@ -7,10 +7,10 @@ import dagster as dg
 
 from dwh_assets.catalog.table import Table
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.loading.batch import Batch
-from dwh_assets.loading.ledger import Day
 from dwh_assets.loading.load import Outcome
-from dwh_assets.loading.turn import Turn
+from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.ledger import Day
 from resources.dagster_internals import (
     describe_partitions,
     failed_partitions,

@@ -7,10 +7,10 @@ import psycopg2
 
 from dwh_assets.definitions.build import job_for
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.loading.batch import Batch
-from resources import dagster_home
+from dwh_assets.loading.run.scheduler import Batch
+from resources.dagster import home as dagster_home
 from resources.dagster_internals import open_instance
-from resources.postgres import StatementError
+from resources.postgres.session import StatementError
 
 
 def record(batch: Batch) -> bool:

@@ -7,10 +7,10 @@ import dagster as dg
 from pydantic import Field
 
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.upkeep.retention import prune
+from resources.dagster.resources import engine_resources, injected_engines
 from resources.dagster_internals import purge_ticks
-from resources.dagster_resources import engine_resources, injected_engines
 from resources.errors import DwhError
 from resources.settings import Settings
 

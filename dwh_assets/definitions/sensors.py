@@ -15,8 +15,8 @@ from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
-from dwh_assets.loading.turn import look
-from resources.dagster_resources import engine_resources, injected_engines
+from dwh_assets.loading.run.turn import look
+from resources.dagster.resources import engine_resources, injected_engines
 from resources.engines import Engines
 from resources.errors import DwhError, UsageError
 from resources.warehouse import is_locked

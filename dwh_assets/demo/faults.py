@@ -7,11 +7,11 @@ from datetime import date
 
 from asset_checks.volume import Trend
 from dwh_assets.demo import scenario
-from dwh_assets.loading.ledger import bookkeeping
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.turn import take_turn
+from dwh_assets.loading.state.ledger import bookkeeping
 from dwh_assets.project import Project
 from resources.errors import UsageError
-from resources.postgres import Server, Session
+from resources.postgres.session import Server, Session
 from resources.sql import Statements, literal
 
 SQL = Statements(__file__)

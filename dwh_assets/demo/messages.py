@@ -11,8 +11,8 @@ from itertools import groupby
 from typing import Any
 
 from dwh_assets.project import Project
-from resources.clickhouse_embedded import embedded_in
-from resources.postgres import Server
+from resources.embedded.clickhouse import embedded_in
+from resources.postgres.session import Server
 
 Message = dict[str, Any]
 Booking = tuple[date, str, datetime, Decimal, list[str]]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from dwh_assets.demo import source
 from dwh_assets.project import Project
-from resources.landing import QUIET_SECONDS
-from resources.postgres import Server, Session
+from resources.files.landing import QUIET_SECONDS
+from resources.postgres.session import Server, Session
 from resources.sql import Statements
 
 SQL = Statements(__file__)

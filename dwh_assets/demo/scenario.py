@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from dwh_assets.demo import messages, payments, source
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
+from dwh_assets.upkeep.migrate import migrate_project
 from resources.errors import UsageError
 from resources.settings import DemoNote, Settings
 from resources.sql import quote

@@ -16,7 +16,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from resources.errors import UsageError
 from resources.interrupts import on_interrupt
-from resources.postgres import StatementError
+from resources.postgres.session import StatementError
 
 ONE_DAY = timedelta(days=1)
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from asset_checks.check import Phase
 from asset_checks.subject import Fingerprint, Subject
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
-from dwh_assets.loading.changes import Change
-from dwh_assets.loading.ledger import Day, State, bookkeeping
 from dwh_assets.loading.load import Outcome, Request
-from dwh_assets.loading.results import write_results
+from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.scope import Scope
+from dwh_assets.loading.state.change_log import Change
+from dwh_assets.loading.state.ledger import Day, State, bookkeeping
+from dwh_assets.loading.state.results import write_results
 from dwh_assets.loading.verdict import Verdict
-from dwh_assets.loading.writer import Candidate, Writer
 from resources.sql import Statements, literal
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from asset_checks.check import Check
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import Engine, Table
-from dwh_assets.loading.changes import Change, record_publish
-from dwh_assets.loading.ledger import Day, TableRecord, write_days, write_table
-from dwh_assets.loading.results import Result, write_results
-from resources.postgres import Session
+from dwh_assets.loading.state.change_log import Change, record_publish
+from dwh_assets.loading.state.ledger import Day, TableRecord, write_days, write_table
+from dwh_assets.loading.state.results import Result, write_results
+from resources.postgres.session import Session
 from resources.sql import NO_DAY
 
 if TYPE_CHECKING:
-    from dwh_assets.loading.turn import Turn
+    from dwh_assets.loading.run.turn import Turn
 
 T = TypeVar("T", bound=Table, covariant=True)
 

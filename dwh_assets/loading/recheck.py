@@ -8,11 +8,11 @@ from asset_checks.audit import audit
 from asset_checks.check import Finding
 from asset_checks.source_totals import MatchesSource
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.ledger import Day, bookkeeping
 from dwh_assets.loading.load import Outcome
-from dwh_assets.loading.results import masked
+from dwh_assets.loading.outputs.warehouse.writer import STAGE, Candidate, Writer
 from dwh_assets.loading.scope import EVERYTHING
-from dwh_assets.loading.writer import STAGE, Candidate, Writer
+from dwh_assets.loading.state.ledger import Day, bookkeeping
+from dwh_assets.loading.state.results import masked
 from resources.sql import Statements
 
 if TYPE_CHECKING:

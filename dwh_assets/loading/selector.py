@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from dwh_assets.analysis.query import Query, name_of, parse
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.catalog.query import Query, name_of, parse
 from dwh_assets.catalog.table import SourceTable, WarehouseTable
 from dwh_assets.loading.scope import Part, Scope
 from resources.sql import Statements, quote

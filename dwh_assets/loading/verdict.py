@@ -7,7 +7,7 @@ from datetime import date
 from asset_checks.check import Check, Finding
 from asset_checks.subject import Fingerprint
 from dwh_assets.catalog.table import Table
-from dwh_assets.loading.results import Result, Status, describe, masked
+from dwh_assets.loading.state.results import Result, Status, describe, masked
 from resources.sql import NO_DAY
 
 

@@ -14,20 +14,20 @@ from asset_checks.references import NoOrphans
 from asset_checks.rules import QueryRule
 from asset_checks.subject import Subject
 from asset_checks.volume import SteadyVolume
+from dwh_assets.analysis.query import parse
 from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.query import parse
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.changes import Change, unseen
 from dwh_assets.loading.entry import Entry, Staged
-from dwh_assets.loading.ledger import Day
 from dwh_assets.loading.load import Load, Outcome, Request
+from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.recheck import recheck
-from dwh_assets.loading.results import Status
 from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.state.change_log import Change, unseen
+from dwh_assets.loading.state.ledger import Day
+from dwh_assets.loading.state.results import Status
 from dwh_assets.loading.verdict import Judge, Verdict
-from dwh_assets.loading.writer import Candidate, Writer
 from resources.errors import UsageError
 from resources.sql import NO_DAY, Statements, literal
 from resources.warehouse import lock_until_commit
@@ -187,7 +187,7 @@ class WarehouseLoad(Load[W]):
     @contextmanager
     def _writing(self, request: Request) -> Iterator[Writer]:
         name = self.table.name
-        with self.turn.pool.session(self._settings(request)) as session:
+        with self.turn.pool.session(self.turn._session.dialect.load_settings | self._settings(request)) as session:
             # The turn keeps other runs out. This lock also outwaits the last commit of a run that was killed.
             lock_until_commit(session, name)
             self.ledger.forget(name)

@@ -9,7 +9,7 @@ from itertools import groupby
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import SelectTable
 from resources.masking import MASK
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import Statements, literal
 
 SQL = Statements(__file__)

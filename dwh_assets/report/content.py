@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dwh_assets.loading.turn import look
+from dwh_assets.loading.run.turn import look
 from dwh_assets.project import Project
 from dwh_assets.report.comparisons import Comparison, read_comparisons
 from dwh_assets.report.days import Grid, read_grid

@@ -6,7 +6,7 @@ from statistics import median
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import SourceTable
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import NO_DAY, Statements
 
 SQL = Statements(__file__)

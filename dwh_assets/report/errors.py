@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.loading.ledger import bookkeeping
-from dwh_assets.loading.turn import Turn
+from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.ledger import bookkeeping
 from resources.masking import without_quoted
 
 _LONGEST_MESSAGE = 1000

@@ -9,7 +9,7 @@ from asset_checks.check import Sample
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import SourceTable
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import Statements
 
 SQL = Statements(__file__)

@@ -11,8 +11,8 @@ from dwh_assets.schema.clickhouse_losses import destructive, keeps_every_value
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step
 from dwh_assets.schema.migrations import Migration
-from resources.clickhouse import ClickHouseError, ClickHouseSession
-from resources.clickhouse_sql import listed, literal, quote, statements
+from resources.clickhouse.session import ClickHouseError, ClickHouseSession
+from resources.clickhouse.sql import listed, literal, quote, statements
 from resources.errors import DwhError, UsageError
 
 _ON = "{{ on_cluster }}"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
 from dwh_assets.schema.migrations import Migration, pending
-from resources.clickhouse import ClickHouseError, ClickHouseSession
-from resources.clickhouse_sql import among, literal
+from resources.clickhouse.session import ClickHouseError, ClickHouseSession
+from resources.clickhouse.sql import among, literal
 from resources.errors import UsageError
 
 SERIES = "migrations/clickhouse"

@@ -7,8 +7,8 @@ as the engine formats it.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from resources.clickhouse import ClickHouseSession
-from resources.clickhouse_sql import alter_commands, literal, quote
+from resources.clickhouse.session import ClickHouseSession
+from resources.clickhouse.sql import alter_commands, literal, quote
 
 _NAME = r"(?:`[^`]*`|[^ ,`])+"
 _KEEPS = re.compile(r"CREATE (?!OR REPLACE)|(RENAME|EXCHANGE|SELECT|WITH|SYSTEM|GRANT|REVOKE|SET|ATTACH|UNDROP) ")

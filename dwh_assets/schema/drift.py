@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.schema.shapes import shapes
 from resources.errors import UsageError
-from resources.postgres import Session, StatementError
+from resources.postgres.session import Session, StatementError
 from resources.sql import literal, quote
 
 

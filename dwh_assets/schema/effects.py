@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from dwh_assets.schema.shapes import Shape
 from resources.errors import DwhError
-from resources.postgres import Session, StatementError
+from resources.postgres.session import Session, StatementError
 from resources.sql import literal, relation
 
 _NOT_SUPPORTED = "0A000"

@@ -14,8 +14,8 @@ from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.effects import execute_whole, has_rows, row_counts, written
 from dwh_assets.schema.shapes import Shape, losses, shapes
 from resources.errors import DwhError, UsageError
-from resources.layouts import distribute, store, unindex
-from resources.postgres import Session
+from resources.greenplum.layouts import distribute, store, unindex
+from resources.postgres.session import Session
 from resources.sql import TEMPLATES, Statements
 from resources.warehouse import lock_until_close
 

@@ -15,7 +15,7 @@ from dwh_assets.schema.layouts import migrated_layouts
 from dwh_assets.schema.migrations import read_series, rehearsal
 from dwh_assets.schema.shapes import shapes
 from resources.errors import UsageError
-from resources.postgres import Session
+from resources.postgres.session import Session
 
 _LONGEST_NAME = 100
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from resources.postgres import Session
+from resources.postgres.session import Session
 
 _COLUMNS = """
 SELECT c.oid, n.nspname || '.' || c.relname, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod)

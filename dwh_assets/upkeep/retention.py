@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.changes import log_of
-from dwh_assets.loading.ledger import bookkeeping
-from dwh_assets.loading.turn import Turn
+from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.change_log import log_of
+from dwh_assets.loading.state.ledger import bookkeeping
 
 # The finding itself stays, with its counts and its query.
 _CLEAR_SAMPLES = """

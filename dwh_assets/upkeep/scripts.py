@@ -15,18 +15,18 @@ from asset_checks.check import Finding
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.changes import Change, record_publish
-from dwh_assets.loading.ledger import Day, bookkeeping, write_days, write_table
+from dwh_assets.loading.outputs.warehouse.writer import Writer
 from dwh_assets.loading.recheck import faults_written
-from dwh_assets.loading.results import abridged, describe
-from dwh_assets.loading.turn import Turn, take_turn
+from dwh_assets.loading.run.turn import Turn, take_turn
+from dwh_assets.loading.state.change_log import Change, record_publish
+from dwh_assets.loading.state.ledger import Day, bookkeeping, write_days, write_table
+from dwh_assets.loading.state.results import abridged, describe
 from dwh_assets.loading.warehouse_load import WarehouseLoad
-from dwh_assets.loading.writer import Writer
 from dwh_assets.project import Project
 from dwh_assets.schema.effects import execute_whole, written
 from dwh_assets.schema.shapes import shapes
 from resources.errors import DwhError, UsageError
-from resources.postgres import Session
+from resources.postgres.session import Session
 from resources.sql import day_of
 
 _FILE = re.compile(r"\s*/\*(?P<header>.*?)\*/(?P<statements>.*)", re.DOTALL)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dwh_assets.loading.acceptance import accept_held
 from dwh_assets.project import Project
+from dwh_assets.upkeep.acceptance import accept_held
 from resources.errors import DwhError, UsageError
 from tests import shop
 from tests.conftest import BOOKINGS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from resources.source import Snapshot
+from resources.postgres.source import Snapshot
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from dwh_assets.loading.clickhouse import clock
-from resources.clickhouse import ClickHouse
+from resources import clock
+from resources.clickhouse.session import ClickHouse
 from resources.settings import Settings
 from tests.clickhouse.feeds import Feeds
 from tests.site import ROOT

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from dwh_assets.project import Project
-from resources.clickhouse import ClickHouse
+from resources.clickhouse.session import ClickHouse
 from resources.settings import Settings
 from tests.site import Site
 

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from dwh_assets.loading.clickhouse.parser import UsualLine, parser_of
-from resources.clickhouse import ClickHouse
+from dwh_assets.loading.inputs.messages.parser import UsualLine, parser_of
+from resources.clickhouse.session import ClickHouse
 from resources.settings import Settings
 from tests.clickhouse.feeds import EVENT, MESSAGES, ORDER, Feeds, event, written
 

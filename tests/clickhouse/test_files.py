@@ -3,7 +3,7 @@ import os
 import signal
 import time
 
-from dwh_assets.loading.clickhouse.lines import LONGEST_LINE
+from dwh_assets.loading.inputs.messages.lines import LONGEST_LINE
 from resources.settings import Settings
 from tests.clickhouse.feeds import DAY, EVENTS, event
 

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.loading.clickhouse.base import ClickHouseLoad
-from resources.clickhouse import ClickHouseSession
+from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
+from resources.clickhouse.session import ClickHouseSession
 from resources.errors import DwhError
 from tests.clickhouse.feeds import DAY, EVENTS, MESSAGES, event, order
 from tests.conftest import BOOKINGS
@@ -54,8 +54,8 @@ def test_one_row_per_key_whatever_the_order_of_arrival(sharded):
 
 def test_the_ways_of_a_large_load_give_the_same_rows(sharded, monkeypatch):
     """Several inserts by two sessions, and the usual line's pattern. Then a few lines meet that history."""
-    for name in ("sending.INSERT_BYTES", "intake.INSERT_BYTES", "parse._MANY_LINES"):
-        monkeypatch.setattr(f"dwh_assets.loading.clickhouse.{name}", 1)
+    for name in ("sending.INSERT_BYTES", "raw.INSERT_BYTES", "parse._MANY_LINES"):
+        monkeypatch.setattr(f"dwh_assets.loading.inputs.messages.{name}", 1)
     url = "/" * 1000
     sharded.land("events/a.jsonl", [event(n, url=url) if n % 100 else " " for n in range(1, 3000)])
     sharded.land("events/b.jsonl.gz", [*BAD, event(1), event(3000, referer="/")])

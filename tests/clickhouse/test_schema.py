@@ -5,12 +5,12 @@ import pytest
 from clickhouse_connect.driver.models import SettingDef
 
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import migrate_project
 from dwh_assets.schema.clickhouse import draft
-from resources import clickhouse_adhoc
-from resources.clickhouse import ClickHouse
-from resources.clickhouse_settings import changes
-from resources.clickhouse_sql import Layout, literal, statements
+from dwh_assets.upkeep.migrate import migrate_project
+from resources.clickhouse import adhoc as clickhouse_adhoc
+from resources.clickhouse.session import ClickHouse
+from resources.clickhouse.settings import changes
+from resources.clickhouse.sql import Layout, literal, statements
 from resources.errors import DwhError, UsageError
 from resources.settings import Settings
 from tests.clickhouse.feeds import DAY, EVENTS, Feeds, event
@@ -226,6 +226,6 @@ def test_a_profile_cannot_switch_a_safeguard_off():
 
 
 def test_a_server_that_is_too_old_is_refused(site, monkeypatch):
-    monkeypatch.setattr("resources.clickhouse._OLDEST_SERVER", "99.1")
+    monkeypatch.setattr("resources.clickhouse.session._OLDEST_SERVER", "99.1")
     with pytest.raises(UsageError, match=r"is version \d.*Use 99\.1 or later"):
         site.migrate()

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import chdb
 
-from resources.clickhouse_sql import literal
+from resources.clickhouse.sql import literal
 
 SHARD = "<shard><replica><host>127.0.0.1</host><port>1</port></replica></shard>"
 CONFIG = f"<clickhouse><tcp_port>1</tcp_port><remote_servers><two>{SHARD * 2}</two></remote_servers></clickhouse>"

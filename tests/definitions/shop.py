@@ -11,8 +11,8 @@ from dagster._core.storage.partition_status_cache import get_and_update_asset_st
 from dwh_assets.definitions.build import definitions
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.project import Project
-from resources import dagster_home
-from resources.dagster_resources import engine_resources
+from resources.dagster import home as dagster_home
+from resources.dagster.resources import engine_resources
 from tests.site import FIRST_DAY, Site
 from tests.waiting import wait_for
 

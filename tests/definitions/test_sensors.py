@@ -6,10 +6,10 @@ import psycopg2
 import pytest
 
 from dwh_assets.definitions import sensors
-from dwh_assets.loading.survey import Survey
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.inputs.database.change_detection import Survey
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
-from resources import dagster_home
+from resources.dagster import home as dagster_home
 from tests.definitions.shop import TABLES, Shop
 from tests.waiting import wait_for
 

@@ -5,7 +5,7 @@ import psycopg2
 import pytest
 
 from dwh_assets.demo import source
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.errors import UsageError
 
 LAST_DAY = date(2026, 2, 3)

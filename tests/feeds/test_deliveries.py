@@ -12,8 +12,8 @@ import pytest
 
 from dwh_assets.demo import payments as demo_files
 from dwh_assets.demo import source
-from dwh_assets.loading.acceptance import accept_held
 from dwh_assets.project import Project
+from dwh_assets.upkeep.acceptance import accept_held
 from resources.errors import UsageError
 from tests.conftest import BOOKINGS, LAST_DAY
 from tests.feeds.conftest import HEADER, declare_feeds

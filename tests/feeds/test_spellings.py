@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import pytest
 
 from dwh_assets.project import Project
-from resources import csv_file
-from resources.csv_file import BadFile, records
 from resources.errors import UsageError
+from resources.files import csv_file
+from resources.files.csv_file import BadFile, records
 from tests.feeds.conftest import HEADER, Feeds, declare_feeds
 from tests.site import Site
 

@@ -4,7 +4,7 @@ import pytest
 
 from dwh_assets.demo import source
 from resources.errors import DwhError, UsageError
-from resources.source import Snapshot, row_hash
+from resources.postgres.source import Snapshot, row_hash
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS

@@ -13,7 +13,7 @@ import pytest
 
 from dwh_assets.demo import source
 from resources.errors import DwhError
-from resources.postgres import Session
+from resources.postgres.session import Session
 from tests.conftest import BOOKINGS
 from tests.site import FIRST_DAY
 

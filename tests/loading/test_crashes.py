@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 import psycopg2
 import pytest
 
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from resources.errors import DwhError
-from resources.readers import Reader
-from resources.source import Snapshot
+from resources.postgres.readers import Reader
+from resources.postgres.source import Snapshot
 from tests import shop
 from tests.site import Site, run_sql
 from tests.waiting import wait_for

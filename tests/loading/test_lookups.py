@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from dwh_assets.catalog.query import parse
+from dwh_assets.analysis.query import parse
 from dwh_assets.project import Project
-from resources.pool import Pool
-from resources.postgres import Session
+from resources.postgres.pool import Pool
+from resources.postgres.session import Session
 from tests import shop
 from tests.shop import DAY
 

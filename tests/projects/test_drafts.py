@@ -3,12 +3,12 @@ import os
 import pytest
 
 from dwh_assets.project import Project
-from dwh_assets.schema.apply import first_drift
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.layouts import layout_drift
 from dwh_assets.schema.migrations import migrate_warehouse
 from dwh_assets.schema.next_migration import write_drafts
 from dwh_assets.schema.shapes import keeps_every_value
+from dwh_assets.upkeep.migrate import first_drift
 from resources.errors import DwhError, UsageError
 from tests.conftest import database
 

@@ -7,7 +7,7 @@ from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatu
 
 from dwh_assets.definitions.build import definitions
 from dwh_assets.project import Project
-from resources import dagster_home
+from resources.dagster import home as dagster_home
 
 FINDING = """
 INSERT INTO dq.findings (table_name, check_name, day, mode, category, status, failed_rows, sample, batch_id, checked_at)

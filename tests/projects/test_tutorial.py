@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import sys
 
-from resources.embedded_postgres import EmbeddedPostgres
+from resources.embedded.postgres import EmbeddedPostgres
 from tests.site import ROOT
 
 BLOCK = re.compile(r"(?:Save this as `(?P<path>[^`]+)`:\n\n)?```(?P<kind>\w+)\n(?P<text>.*?)```", re.DOTALL)

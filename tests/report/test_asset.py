@@ -4,7 +4,7 @@ import pytest
 from dwh_assets.definitions.build import definitions
 from dwh_assets.definitions.report import REPORT
 from dwh_assets.project import Project
-from resources import dagster_home
+from resources.dagster import home as dagster_home
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 from datetime import date
 
 from dwh_assets.alerts import send_alerts
-from dwh_assets.loading.acceptance import accept_held
-from dwh_assets.loading.turn import take_turn
+from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from dwh_assets.report.content import read_content
 from dwh_assets.report.page import render
+from dwh_assets.upkeep.acceptance import accept_held
 from tests.report.shop import BUYER
 
 MARKUP = """</script><img src=x onerror=alert(1)><b>'"&amp;"""

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from asset_checks.check import Check
 from asset_checks.clickhouse import COPY_MATCHES_SOURCE, JoinsUp, OnePerKey, RowRule
+from dwh_assets.analysis.query import Query, is_select, parse
 from dwh_assets.catalog.clickhouse.table import ClickHouseHeader, ClickHouseTable, Store, hashed, stamps
 from dwh_assets.catalog.header import CheckName, Column, Names, Totals
-from dwh_assets.catalog.query import Query, is_select, parse
 from dwh_assets.catalog.table import WarehouseTable
 from resources.errors import UsageError
 

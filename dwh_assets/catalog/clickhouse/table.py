@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints
 
 from dwh_assets.catalog.header import Column, Header
 from dwh_assets.catalog.table import Table
-from resources.clickhouse_sql import listed, quote
+from resources.clickhouse.sql import listed, quote
 
 if TYPE_CHECKING:
     from dwh_assets.catalog.catalog import Catalog

@@ -1,1 +1,0 @@
-"""The loads of tables on ClickHouse."""

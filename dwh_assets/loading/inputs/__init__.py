@@ -1,0 +1,1 @@
+"""Where staged rows come from: a database, a SELECT, files or messages."""

@@ -1,0 +1,1 @@
+"""Rows that are extracted from a source database."""

@@ -1,0 +1,1 @@
+"""Rows that arrive in CSV files."""

@@ -1,0 +1,85 @@
+"""Every row that a feed's files have brought. It is to the table what a source is to an extract.
+
+It outlives the files, and keeps the rows that a newer file overrides and those of held days.
+"""
+
+from collections.abc import Collection
+from datetime import date
+
+from dwh_assets.catalog.feeds import FeedTable
+from dwh_assets.catalog.table import SOURCE_DAY
+from dwh_assets.loading.scope import Scope
+from resources.postgres.dialect import Index
+from resources.postgres.session import Session
+from resources.sql import NO_DAY, Statements, listed, on_days, quote
+
+SQL = Statements(__file__)
+
+
+def archive_of(table: FeedTable) -> str:
+    return f"meta.{quote(table.name)}"
+
+
+class Archive:
+    def __init__(self, session: Session, table: FeedTable) -> None:
+        self.session = session
+        self.table = table
+        self.relation = archive_of(table)
+        self.exists = session.exists(self.relation)
+
+    def rows(self, scope: Scope) -> str:
+        """The table's rows in the scope: for each key, those of the newest file that has it."""
+        table = self.table
+        if not self.exists:
+            return f"SELECT {listed(table.staged)} FROM {table.relation} WHERE false"
+        return str(SQL.newest(table, self.relation, scope.everything or on_days(table.day, "a", scope.days)))
+
+    def create(self) -> dict[str, int]:
+        """Starts from the published rows, which a renamed table has. Returns how many came from each file."""
+        table, self.exists = self.table, True
+        self.session.execute(SQL.create(table, self.relation, self.session.dialect.distribution(table.spread_by)))
+        return dict(self.session.rows(f"SELECT src_file, count(*) FROM {self.relation} GROUP BY src_file"))
+
+    def add_new_columns(self) -> None:
+        """With what a migration has put in the table's own, as by renaming one. No column is ever dropped."""
+        found = self.session.rows("SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass", [self.relation])
+        if new := [name for name in self.table.types if (name,) not in found]:
+            self.session.execute(SQL.add_columns(self.table, self.relation, new))
+
+    def redate(self, moment: str) -> None:
+        """`moment` reads the partition column of the row `a`."""
+        self.session.execute(SQL.redate(self.relation, moment))
+
+    def loss(self, names: Collection[str], rows: str) -> tuple[int, int, bool]:
+        """Were `rows` to replace those files: their rows, those whose key would go, and whether a day stays."""
+        [(before, gone, shares_a_day)] = self.session.rows(SQL.loss(self.table, self.relation, self._of(names), rows))
+        return before, gone, shares_a_day
+
+    def days_with_keys_of(self, names: Collection[str]) -> set[date]:
+        """Where those files have rows, and where other files have the same keys."""
+        if not self.table.day:
+            return {NO_DAY}
+        return {
+            day or NO_DAY
+            for (day,) in self.session.rows(SQL.days_with_keys_of(self.table, self.relation, self._of(names)))
+        }
+
+    def remove(self, names: Collection[str]) -> None:
+        self.session.execute(f"DELETE FROM {self.relation} AS a WHERE {self._of(names)}")
+
+    def add(self, rows: str) -> None:
+        columns = listed(self.table.staged)
+        self.session.execute(f"INSERT INTO {self.relation} ({columns}) SELECT {columns} FROM {rows}")
+
+    def index(self) -> None:
+        """After the first files, which is faster than with them."""
+        table, dialect = self.table, self.session.dialect
+        wanted = [Index(table.key), Index(("src_file",)), Index((SOURCE_DAY,))] if table.day else []
+        for index in dialect.indexes(wanted, "heap", table.spread_by):
+            if not self.session.exists(f"meta.{quote(index.name(self.relation))}"):
+                self.session.execute(dialect.create_index(self.relation, index))
+        self.session.analyze(self.relation)
+
+    def _of(self, names: Collection[str]) -> str:
+        """Holds for a row `a` of those files."""
+        return f"a.src_file = ANY({self.session.value('SELECT quote_literal(%s::text[])', [list(names)])}::text[])"

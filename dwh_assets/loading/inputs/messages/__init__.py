@@ -1,0 +1,1 @@
+"""Rows that arrive as JSON lines, and are parsed in ClickHouse."""

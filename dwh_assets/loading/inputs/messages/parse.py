@@ -1,0 +1,203 @@
+"""The load of a feed's typed table: each line is parsed once, and then published, outranked or rejected."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from types import MappingProxyType
+
+from asset_checks import messages as checks
+from asset_checks.check import Finding
+from asset_checks.clickhouse import ClickHouseSubject
+from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
+from dwh_assets.loading.inputs.messages import arrivals
+from dwh_assets.loading.inputs.messages.arrivals import Arrival, arrived, day_of, stamp
+from dwh_assets.loading.inputs.messages.parser import ERROR_CLASSES, UsualLine, parser_of
+from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad, as_figures
+from dwh_assets.loading.state.change_log import Change
+from dwh_assets.loading.state.ledger import Day, mark_due
+from resources.clickhouse.session import ClickHouseSession
+from resources.clickhouse.sql import among, listed, literal, quote
+from resources.sql import Statements
+
+SQL = Statements(__file__)
+_REJECTED = among("_fate", ERROR_CLASSES)
+# Fewer do not repay the compiling of a pattern for the usual line.
+_MANY_LINES = 1_000_000
+# By the stamp of an arrival, how many lines have each fate. See parse.sql.
+Fates = Mapping[str, Counter[str]]
+
+
+class Parse(ClickHouseLoad[MessageTable]):
+    # By default the engine gathers 256 MB, and then sorts and writes it on one core while the others wait.
+    tuning = MappingProxyType(
+        {
+            "max_insert_threads": "2",
+            "min_insert_block_size_bytes": str(24 << 20),
+            "max_block_size": "16384",
+            "preferred_block_size_bytes": str(8 << 20),
+        }
+    )
+
+    @property
+    def _raw(self) -> RawTable:
+        return self.catalog.get(self.table.header.parses, RawTable)
+
+    @property
+    def _rejects(self) -> RejectTable:
+        return self.table.reject_tables(self.catalog)[0]
+
+    def also_writes(self) -> Iterable[str]:
+        return [self._rejects.name]
+
+    def load(self, session: ClickHouseSession, request: Request) -> Outcome:
+        name, record = self.table.name, self.ledger.table(self.table.name)
+        due, notes = self._plan(session, request)
+        stored = session.value(f"SELECT count() FROM {self.table.store.dist}") if due else 0
+        # Some of these lines may be published already.
+        again = record.due or bool(stored and not record.version) or any(a.is_parsed is not None for a in due)
+        again = again or bool(self.ledger.open_days(name))
+        fates = self._stage(session, due, again, stored) if due else {}
+        verdict = self.judge(self._check_staged(session, due, fates) if due else [])
+        good = [arrival for arrival in due if arrival.day not in verdict.held]
+        days: dict[date, Day] = {}
+        change = Change()
+        if good:
+            self._publish(session, good, fates, literal(request.batch_id))
+            days, change, findings = self._check_published(session, good, fates, again)
+            # So that a day with nothing new but rejects is news too.
+            days = {day: replace(record, basis=request.batch_id) for day, record in days.items()}
+            verdict = verdict.plus(self.judge(findings).results)
+        if due:
+            session.truncate(self.table.parsed.rep)
+        done = [(a.at, *_tally(fates[stamp(a.at)])) for a in good if a.day not in verdict.held]
+        with self.recording() as books:
+            books.execute(SQL.forget_parses(), [name, [moment for moment, *_ in done]])
+            books.insert("meta.message_parses", [(name, *figures, True) for figures in done])
+            return replace(self.conclude(books, request, days, change, verdict), notes=notes)
+
+    def inspect(self, session: ClickHouseSession) -> tuple[Collection[date], list[Finding]]:
+        table = self.table
+        recorded = {day: record.rows for day, record in self.ledger.days(table.name).items()}
+        found = self.census(session, table.rows)
+        findings = checks.LINES_ARE_ACCOUNTED_FOR.compare(*(as_figures("messages", n) for n in (recorded, found)))
+        subject = ClickHouseSubject(session, table.rows, table.key, table.day_sql)
+        return {*recorded, *found}, [*findings, *checks.ONE_PER_KEY.inspect(subject)]
+
+    def _plan(self, session: ClickHouseSession, request: Request) -> tuple[list[Arrival], tuple[str, ...]]:
+        """Lines are parsed again only where the raw table still has all of their arrival."""
+        kept = arrivals.arrivals(self.ledger, self._raw.name, self.table.name)
+        chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in request.days]
+        counts = _by_arrival(session, self._raw.rows, arrived(arrival.at for arrival in chosen)) if chosen else {}
+        whole = {arrival for arrival in chosen if counts.get(stamp(arrival.at)) == arrival.lines}
+        expired = (request.days & self.ledger.days(self.table.name).keys()) - {arrival.day for arrival in kept}
+        expired |= {arrival.day for arrival in chosen if arrival not in whole}
+        notes = tuple(f"{self.table.name}, {day}: what came of its expired lines stays." for day in sorted(expired))
+        return [arrival for arrival in kept if not arrival.is_parsed or arrival in whole], notes
+
+    def _stage(self, session: ClickHouseSession, due: Sequence[Arrival], again: bool, stored: int) -> Fates:
+        table, parsed, these = self.table, self.table.parsed, arrived(arrival.at for arrival in due)
+        lines, count = f"{self._raw.rows} WHERE {these}", sum(arrival.lines for arrival in due)
+        usual = [UsualLine(*row) for row in session.rows(SQL.usual_line(lines))] if count >= _MANY_LINES else []
+        select = parser_of(table, lines, usual[0] if usual else None)
+        session.truncate(parsed.rep)
+        session.execute(f"INSERT INTO {parsed.dist} ({listed(parsed.columns)}) {select}")
+        session.await_replicas(parsed.rep)
+        session.execute(SQL.contest(parsed.dist, table.store.dist, listed(table.key), stored > count))
+        session.await_replicas(parsed.rep)
+        latest, values = [quote(name) for name in table.header.latest], listed(table.header.columns if again else ())
+        session.execute(SQL.rank(parsed.dist, table.store.dist, listed(table.key), latest, values))
+        if again:
+            session.execute(SQL.keep(parsed.dist, table.rows, _REJECTED, these))
+        session.await_replicas(parsed.rep)
+        fates: dict[str, Counter[str]] = {stamp(arrival.at): Counter() for arrival in due}
+        for moment, fate, count in session.rows(SQL.fates(parsed.dist)):
+            fates[moment][fate] = count
+        return fates
+
+    def _check_staged(self, session: ClickHouseSession, due: Sequence[Arrival], fates: Fates) -> list[Finding]:
+        parsed = self.table.parsed.dist
+        expected, found = _per_day(due, lambda a: a.lines), _per_day(due, lambda a: sum(_tally(fates[stamp(a.at)])))
+        unknown = [
+            (day, f"{key!r} is no declared key ({count:,} lines, first in {name})", count)
+            for day, key, count, name in session.rows(SQL.unknown_keys(parsed))
+        ]
+        files = arrivals.files(self.ledger, self._raw.name, "arrived_at = ANY(%s)", [arrival.at for arrival in due])
+        sizes = {(stamp(file.arrived_at), file.name): file for file in files}
+        hopeless = [
+            (day_of(file.arrived_at), f"every line of {name} is rejected, {_why(*first)}", count)
+            for moment, name, count, first in session.rows(SQL.rejects_by_file(parsed, _REJECTED))
+            if (file := sizes.get((moment, name))) and file.lines == count
+        ]
+        return [
+            *checks.LINES_ARE_ACCOUNTED_FOR.compare(as_figures("lines", expected), as_figures("lines", found)),
+            *checks.KEYS_ARE_KNOWN.report(unknown),
+            *checks.FILES_HAVE_MESSAGES.report(hopeless),
+        ]
+
+    def _publish(self, session: ClickHouseSession, good: Sequence[Arrival], fates: Fates, load_id: str) -> None:
+        table, rejects, these = self.table, self._rejects.store, arrived(arrival.at for arrival in good)
+        with self.recording() as books:
+            books.execute(SQL.reopen_parses(), [table.name, [arrival.at for arrival in good]])
+            mark_due(books, table.name)
+        session.await_replicas(rejects.rep)
+        if _by_arrival(session, rejects.dist, these):
+            session.delete(rejects.rep, these)
+        if any(_tally(fates[stamp(arrival.at)])[2] for arrival in good):
+            session.execute(SQL.reject(rejects.dist, table.parsed.dist, _REJECTED, these, load_id))
+            session.await_replicas(rejects.rep)
+        session.execute(SQL.publish(table.store.dist, table.parsed.dist, listed(table.header.columns), these, load_id))
+        session.await_replicas(table.store.rep)
+
+    def _check_published(
+        self, session: ClickHouseSession, good: Sequence[Arrival], fates: Fates, again: bool
+    ) -> tuple[dict[date, Day], Change, list[Finding]]:
+        table, known, these = self.table, self.ledger.days(self.table.name), arrived(arrival.at for arrival in good)
+        total: Counter[str] = sum((fates[stamp(arrival.at)] for arrival in good), Counter())
+        if again or total["replaces"]:
+            # Rows of any day may have given way, and only the whole table tells which.
+            published = _by_arrival(session, table.rows, "true")
+            rows = Counter(dict.fromkeys(known, 0))
+            for moment, count in published.items():
+                rows[date.fromisoformat(moment[:10])] += count
+        else:
+            published = _by_arrival(session, table.store.dist, these)
+            rows = _per_day(good, lambda arrival: published.get(stamp(arrival.at), 0))
+            rows.update({day: known[day].rows for day in rows if day in known})
+        rejected = _by_arrival(session, self._rejects.rows, these)
+        expected: dict[date, Counter[str]] = {arrival.day: Counter() for arrival in good}
+        found: dict[date, Counter[str]] = {arrival.day: Counter() for arrival in good}
+        for day, moment in ((arrival.day, stamp(arrival.at)) for arrival in good):
+            messages, _, rejects = _tally(fates[moment])
+            expected[day].update(messages=messages, rejects=rejects)
+            found[day].update(messages=published.get(moment, 0), rejects=rejected.get(moment, 0))
+        grown = {day: rows[day] - known.get(day, Day()).rows for day in {*rows, *expected}}
+        grown = {day: more for day, more in grown.items() if more or day in expected}
+        days = {day: replace(known.get(day, Day()), rows=rows[day]) for day in grown}
+        net = sum(grown.values())
+        change = Change(max(net, 0), total["replaces"], max(-net, 0), grown)
+        return days, change, checks.LINES_ARE_ACCOUNTED_FOR.compare(expected, found)
+
+
+def _tally(fates: Counter[str]) -> tuple[int, int, int]:
+    """Published, outranked and rejected."""
+    rejected = sum(fates[name] for name in ERROR_CLASSES)
+    return fates[""] - fates["outranked"] + fates["kept"], fates["outranked"], rejected - fates["kept"]
+
+
+def _per_day(some: Iterable[Arrival], count: Callable[[Arrival], int]) -> Counter[date]:
+    days: Counter[date] = Counter()
+    for arrival in some:
+        days[arrival.day] += count(arrival)
+    return days
+
+
+def _by_arrival(session: ClickHouseSession, rows: str, where: str) -> dict[str, int]:
+    return dict(session.rows(f"SELECT toString(_load_ts), count() FROM {rows} WHERE {where} GROUP BY _load_ts"))
+
+
+def _why(error_class: str, field: str, is_text: bool) -> str:
+    if field:
+        return f"the first as {error_class} for {field}"
+    return "because " + ("a line must be one whole JSON object" if is_text else "it is not UTF-8")

@@ -1,0 +1,1 @@
+"""Rows that a SELECT computes from other tables of the warehouse."""

@@ -1,0 +1,1 @@
+"""Where checked rows go: the warehouse or ClickHouse."""

@@ -1,0 +1,1 @@
+"""Tables on ClickHouse, which has no transactions."""

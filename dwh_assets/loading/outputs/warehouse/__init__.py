@@ -1,0 +1,1 @@
+"""Tables on Greenplum or PostgreSQL, each published in one transaction."""

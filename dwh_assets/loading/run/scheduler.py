@@ -1,0 +1,97 @@
+"""The loads of one run: each starts when the tables that it reads are done, and several run at once."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from types import TracebackType
+from typing import Self
+
+from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.run.turn import Turn
+from resources.errors import DwhError
+
+
+class NotStarted(DwhError):
+    """A table that this one reads failed in the same run."""
+
+
+class Batch:
+    def __init__(
+        self, turn: Turn, request: Request, on_done: Callable[[str, Future[Outcome]], None] | None = None
+    ) -> None:
+        self.turn = turn
+        self.request = request
+        self._outcomes: dict[str, Future[Outcome]] = {name: Future() for name in request.tables | request.audits}
+        if on_done:
+            for name, outcome in self._outcomes.items():
+                outcome.add_done_callback(partial(on_done, name))
+        self._workers = threading.Semaphore(turn.settings.workers)
+        self._stopping = threading.Event()
+        self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._outcomes]
+
+    def __enter__(self) -> Self:
+        self.turn.prepare(self._outcomes.keys())
+        if self.request.tables:
+            self.turn.note_origin()
+        # After each statement a load needs the interpreter again, and by default waits 5 ms for a busy thread.
+        sys.setswitchinterval(0.0005)
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        """Interrupts what is still running. Its transaction rolls back."""
+        self._stopping.set()
+        for thread in self._threads:
+            while thread.is_alive():
+                thread.join(0.1)
+                if thread.is_alive():
+                    self.turn.engines.cancel()
+
+    def outcome(self, name: str) -> Outcome:
+        """Waits for the table, and raises what its load raised."""
+        return self._outcomes[name].result()
+
+    @property
+    def is_finished(self) -> bool:
+        return all(outcome.done() or self._is_stopped_by(name) for name, outcome in self._outcomes.items())
+
+    def _is_stopped_by(self, name: str) -> bool:
+        ended = (self._outcomes[other] for other in self.request.tables & self.turn.catalog.upstream([name]))
+        return any(one.done() and (one.exception() or one.result().failures) for one in ended)
+
+    def errors(self) -> dict[str, str | None]:
+        """Each table whose load or audit has ended, with its error if it had one."""
+        ended = {name: outcome.exception() for name, outcome in self._outcomes.items() if outcome.done()}
+        return {
+            name: str(error) if error else None for name, error in ended.items() if not isinstance(error, NotStarted)
+        }
+
+    def finish(self) -> None:
+        wait(self._outcomes.values())
+
+    def _work(self, name: str) -> None:
+        try:
+            self._outcomes[name].set_result(self._load(name))
+        except NotStarted as error:
+            self._outcomes[name].set_exception(error)
+        except DwhError as error:
+            self._outcomes[name].set_exception(error if str(error).startswith(name) else DwhError(f"{name}: {error}"))
+        except BaseException as error:
+            self._outcomes[name].set_exception(error)
+
+    def _load(self, name: str) -> Outcome:
+        request, load = self.request, self.turn.load_of(name)
+        for other in request.tables.intersection(load.table.reads):
+            if self._outcomes[other].exception() or self.outcome(other).failures:
+                raise NotStarted(f"{name} did not start, because {other} failed.")
+        with self._workers:
+            if self._stopping.is_set():
+                raise NotStarted(f"{name} did not start, because the run was stopped.")
+            if name in request.audits and load.ledger.table(name).version != load.table.version:
+                return Outcome(notes=(f"{name} is not checked: it has not been loaded from its present file.",))
+            if name in request.audits:
+                return load.audit(request)
+            return load.run(request) if request.days or load.is_due() else Outcome()

@@ -1,0 +1,83 @@
+"""What a publish changed, kept until every table that reads it has caught up."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.state.ledger import Ledger
+from resources.postgres.session import Session
+from resources.sql import comparable, listed, quote
+
+
+@dataclass(frozen=True)
+class Change:
+    inserted: int = 0
+    updated: int = 0
+    removed: int = 0
+    # Each day with a changed row, and how many more rows it has now.
+    days: Mapping[date, int] = field(default_factory=dict)
+    # Its rows are not on record, so a dependant recomputes itself whole.
+    bulk: bool = False
+
+    @property
+    def rows(self) -> int:
+        return self.inserted + self.updated + self.removed
+
+    def __bool__(self) -> bool:
+        return self.bulk or self.rows > 0
+
+
+def log_of(table: WarehouseTable) -> str:
+    return f"changes.{quote(table.name)}"
+
+
+def unseen(ledger: Ledger, name: str, reader: str) -> Change:
+    """The sum of the publishes of `name` since the last load of `reader`."""
+    after, upto = ledger.table(reader).seen.get(name, 0), ledger.table(name).seq
+    if after == upto:
+        return Change()
+    publishes = [publish for publish in ledger.publishes(name) if publish.seq > after]
+    return Change(
+        inserted=sum(publish.inserted for publish in publishes),
+        updated=sum(publish.updated for publish in publishes),
+        removed=sum(publish.removed for publish in publishes),
+        days={day: 0 for publish in publishes for day in publish.days},
+        bulk=any(publish.bulk for publish in publishes) or len(publishes) != upto - after,
+    )
+
+
+def is_logged(session: Session, table: WarehouseTable, after: int, change: Change) -> bool:
+    """A publish logs its rows only if some table file reads them, and one may have been away at the time."""
+    log = log_of(table)
+    logged = session.exists(log) and session.value(f"SELECT count(*) FROM {log} WHERE _seq > {after} AND _sign <> 0")
+    return bool(logged == change.rows + change.updated)
+
+
+def changed_rows(table: WarehouseTable, after: int, columns: Iterable[str] | None) -> str:
+    """Old and new values. Given `columns`, an update that left all of them as they were is no change."""
+    if columns is None:
+        return f"SELECT {listed(table.logged)} FROM {log_of(table)} WHERE _seq > {after}"
+    values = {name: comparable(quote(name), table.logged[name].type) for name in columns}
+    outputs = ", ".join(f"{value}::{table.logged[name].type} AS {quote(name)}" for name, value in values.items())
+    return (
+        f"SELECT {outputs or 1} FROM {log_of(table)} AS logged WHERE _seq > {after}"
+        f" GROUP BY {', '.join(['_seq', *(f'logged.{value}' for value in values.values())])} HAVING sum(_sign) <> 0"
+    )
+
+
+def new_rows(table: WarehouseTable, after: int) -> str:
+    """The empty branch lends them the collations of the table."""
+    columns = listed(table.logged)
+    return (
+        f"SELECT {columns} FROM {table.relation} WHERE false"
+        f" UNION ALL SELECT {columns} FROM {log_of(table)} WHERE _seq > {after} AND _sign = 1"
+    )
+
+
+def record_publish(session: Session, name: str, seq: int, change: Change, read_upto: int) -> None:
+    session.execute("DELETE FROM meta.publishes WHERE table_name = %s AND seq <= %s", [name, read_upto])
+    session.execute(
+        "INSERT INTO meta.publishes VALUES (%s, %s, %s, %s, %s, %s, %s::date[])",
+        [name, seq, change.bulk, change.inserted, change.updated, change.removed, sorted(change.days)],
+    )

@@ -1,0 +1,35 @@
+"""The warehouse's ledger describes one ClickHouse. Beside any other, it would skip rows or take files twice."""
+
+from collections.abc import Sequence
+
+from dwh_assets.loading.state.ledger import Ledger, bookkeeping, write_fact
+from resources.errors import UsageError
+from resources.postgres.session import Session
+
+_FACT = "clickhouse"
+_RECORDS = ("tables", "days", "publishes", "message_files", "message_arrivals", "message_parses")
+
+
+def forget(session: Session, tables: Sequence[str]) -> None:
+    """For an empty ClickHouse: its tables are due in full, and the files still in the landing folder are new."""
+    with bookkeeping(session):
+        for record in (*(f"meta.{name}" for name in _RECORDS), "dq.results"):
+            session.execute(f"DELETE FROM {record} WHERE table_name = ANY(%s::text[])", [list(tables)])
+        session.execute("DELETE FROM meta.facts WHERE name = %s", [_FACT])
+
+
+def remember(session: Session, identity: str | None) -> None:
+    if identity and Ledger(session).fact(_FACT) is None:
+        with bookkeeping(session):
+            write_fact(session, _FACT, identity)
+
+
+def verify(ledger: Ledger, identity: str | None) -> None:
+    paired = ledger.fact(_FACT)
+    if paired is None:
+        raise UsageError("This warehouse has not met its ClickHouse yet. Run dwh migrate.")
+    if paired != identity:
+        raise UsageError(
+            f"This warehouse loads the ClickHouse first migrated at {paired} UTC, and this one is another. "
+            "Set DWH_CLICKHOUSE_DSN back, or set it to an empty server and run dwh migrate."
+        )

@@ -1,0 +1,1 @@
+"""ClickHouse: a server, a cluster or the embedded engine."""

@@ -1,0 +1,1 @@
+"""Dagster's instance in the home, and the engines as Dagster resources."""

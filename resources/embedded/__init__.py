@@ -1,0 +1,1 @@
+"""The servers that run from the home when no DSN names another."""

@@ -1,0 +1,194 @@
+"""A CSV file's records under the declared columns, a block at a time. Arrow splits them, so none is a Python object."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from resources.errors import DwhError
+from resources.files.csv_columns import plain_heading
+from resources.postgres.session import Session
+
+ROW = "src_row"
+LARGEST_FILE = 20 << 30
+LONGEST_RECORD = 1 << 20
+HEADER_WITHIN_ROWS = 100
+_HEAD = 1 << 17
+_SEPARATORS = ",;\t|"
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*"'
+
+
+class BadFile(DwhError):
+    """Why a file cannot be loaded as it is. It quotes no personal value."""
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    # The header's row, as a spreadsheet counts, and the characters up to its end.
+    row: int
+    end: int
+    headings: Sequence[str]
+    places: Mapping[str, int]
+
+
+def refuse_if_too_large(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise BadFile(f"it is larger than the limit of {LARGEST_FILE >> 30} GB. Split it into several files")
+
+
+def records(
+    content: io.BufferedIOBase, encoding: str, headings: Mapping[str, Sequence[str]], optional: Collection[str]
+) -> Iterator[pa.Table]:
+    """`headings` gives what a header may call each column. Values are trimmed, and an empty one is NULL."""
+    blocks = _text(content, encoding)
+    first = next(blocks, "")
+    if not first.strip():
+        raise BadFile("it is empty, without even a header")
+    layout = _find_header(first[:_HEAD], headings, optional)
+    width = _width(first[layout.end : layout.end + _HEAD], layout)
+    row = layout.row + 1
+    for block in _whole_records(chain([first[layout.end :]], blocks), layout, first.count("\n", 0, layout.end) + 1):
+        fields, rows, row = _split(block, layout, width, row)
+        absent = pa.nulls(len(rows), pa.string())
+        columns = {name: fields[layout.places[name]] if name in layout.places else absent for name in headings}
+        is_filled = reduce(pc.or_, map(pc.is_valid, fields))
+        yield pa.table({ROW: rows, **columns}).filter(is_filled)
+
+
+def copy_block(block: pa.Table, session: Session, table: str) -> int:
+    stream = io.BytesIO()
+    pyarrow.csv.write_csv(block, stream, pyarrow.csv.WriteOptions(include_header=False))
+    stream.seek(0)
+    return session.copy_in(table, block.column_names, stream, "CSV")
+
+
+def _text(content: io.BufferedIOBase, encoding: str) -> Iterator[str]:
+    """Whole lines, each ended by a line feed."""
+    advice = "Save it as UTF-8, or set `encoding` in the table file (cp1251, cp1252, utf-16, ...)"
+    text = io.TextIOWrapper(content, encoding)  # type: ignore[type-var]
+    try:
+        while block := text.read(LONGEST_RECORD):
+            rest = text.readline(LONGEST_RECORD + 1)
+            if len(rest) > LONGEST_RECORD:
+                raise BadFile(f"a line is longer than the limit of {LONGEST_RECORD:,} characters")
+            block += rest if rest.endswith("\n") else rest + "\n"
+            refuse_if_too_large(content.tell())
+            if "\0" in block:
+                raise BadFile(f"it has NUL characters, so it is padded, binary or in another encoding. {advice}")
+            yield unicodedata.normalize("NFC", block).replace("\u00a0", " ").replace("\u202f", " ")
+    except UnicodeError:
+        raise BadFile(f"its encoding is not {encoding.removesuffix('-sig').upper()}. {advice}") from None
+
+
+def _find_header(head: str, headings: Mapping[str, Sequence[str]], optional: Collection[str]) -> _Layout:
+    """The first row that names every column, under the separator with which it names most."""
+    column_of = {plain_heading(heading): name for name, known in headings.items() for heading in known}
+    candidates = []
+    for separator in _SEPARATORS:
+        lines = io.StringIO(head)
+        rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEADER_WITHIN_ROWS)
+        for row, cells in enumerate(rows, start=1):
+            if places := {name: n for n, cell in enumerate(cells) if (name := column_of.get(plain_heading(cell)))}:
+                candidates.append(_Layout(separator, row, lines.tell(), cells, places))
+    if not candidates:
+        raise BadFile(
+            f"none of its first {HEADER_WITHIN_ROWS} rows is a header with the columns {', '.join(headings)}. "
+            "Add one, or list the file's own names under `headings` in the table file"
+        )
+    best = max(candidates, key=lambda one: (len(one.places.keys() - optional), len(one.places), -one.row))
+    if missing := [name for name in headings if name not in best.places and name not in optional]:
+        raise BadFile(
+            f"its header, on row {best.row}, lacks {', '.join(missing)}. Add the column, "
+            "or list it in the table file under `headings` (it has another name) or `optional` (it may be absent)"
+        )
+    named = [column_of.get(plain_heading(cell)) for cell in best.headings]
+    if repeated := [name for name in best.places if named.count(name) > 1]:
+        raise BadFile(f"its header, on row {best.row}, has {repeated[0]} twice. Remove or rename one")
+    last = max(n for n, cell in enumerate(best.headings) if cell.strip())
+    return replace(best, headings=best.headings[: last + 1])
+
+
+def _width(head: str, layout: _Layout) -> int:
+    """The number of fields in a record. A separator at the end of each line adds one that the header may lack."""
+    rows = csv.reader(io.StringIO(head), delimiter=layout.separator, skipinitialspace=True)
+    widths = [len(cells) for cells in islice(rows, HEADER_WITHIN_ROWS) if "".join(cells).strip()]
+    return max(len(layout.headings), min(widths[:-1] or widths, default=0))
+
+
+def _whole_records(blocks: Iterator[str], layout: _Layout, line: int) -> Iterator[str]:
+    """Cuts between records, and refuses a quote left open, which Arrow would let swallow the rows after it."""
+    separator = re.escape(layout.separator)
+    field = rf'(?> *{_QUOTED} *|(?! *")[^{separator}\n]*)'
+    sound = re.compile(rf"(?:{field}(?:{separator}{field})*\n)*")
+    unfinished = re.compile(rf'(?:{field}{separator})* *"[^"]*+(?:""[^"]*+)*')
+    padded = re.compile(rf"(?:^|(?<={separator})) *({_QUOTED})", re.MULTILINE)
+    rest = ""
+    for block in blocks:
+        text = rest + block
+        end = match.end() if '"' in text and (match := sound.match(text)) else len(text)
+        whole, rest = text[:end], text[end:]
+        line += whole.count("\n")
+        if len(rest) > LONGEST_RECORD or (rest and not unfinished.fullmatch(rest)):
+            break
+        if whole:
+            # Arrow takes a quote after a space for part of the value.
+            yield padded.sub(r"\1", whole) if ' "' in whole else whole
+    if rest:
+        raise BadFile(
+            f"line {line:,} opens a quote that is not closed at the end of its value, or not within "
+            f'{LONGEST_RECORD:,} characters. Close it, and write a quote inside a value as ""'
+        )
+
+
+def _split(block: str, layout: _Layout, width: int, row: int) -> tuple[list[pa.ChunkedArray], pa.Array, int]:
+    """The fields, each record's row in the file, and the row after the block."""
+    blank: list[int] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(found: pyarrow.csv.InvalidRow) -> str:
+        if found.text.strip(f' \t"{layout.separator}'):
+            ragged.append(found)
+            return "error"
+        blank.append(found.number - 1)
+        return "skip"
+
+    def misfit(at: int, fields: int) -> BadFile:
+        return BadFile(
+            f"row {at:,} has {fields} field{'s' * (fields > 1)} where the header has {len(layout.headings)}. "
+            f"Remove a row that is no record, complete one that is cut, or quote a value with {layout.separator!r}"
+        )
+
+    names, data = [str(n) for n in range(width)], block.encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise misfit(row + ragged[0].number - 1, ragged[0].actual_columns) from None
+    after = row + len(table) + len(blank)
+    rows = pa.array(np.delete(np.arange(row, after), blank))
+    fields = [pc.if_else(pc.equal(text, ""), None, text) for text in map(pc.utf8_trim_whitespace, table.columns)]
+    for unnamed in fields[len(layout.headings) :]:
+        if unnamed.null_count < len(unnamed):
+            raise misfit(rows[pc.index(pc.is_valid(unnamed), True).as_py()].as_py(), width)
+    return fields, rows, after

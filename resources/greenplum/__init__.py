@@ -1,0 +1,1 @@
+"""What Greenplum does otherwise than PostgreSQL."""

@@ -1,0 +1,66 @@
+"""What Greenplum 6 and 7 do otherwise than PostgreSQL."""
+
+from collections.abc import Sequence
+
+from resources.postgres.dialect import Dialect, Distribution, Index, Storage
+from resources.sql import listed
+
+
+class Greenplum(Dialect):
+    vacuums_itself = False
+    trusts_estimates = False
+
+    @property
+    def session_settings(self) -> dict[str, str]:
+        # The segments of version 6 never receive this setting, and must print a value as the coordinator does.
+        return super().session_settings | ({"extra_float_digits": "0"} if self.version < 120000 else {})
+
+    def fullest_segment(self, table: str) -> str:
+        return (
+            "SELECT coalesce(max(n), 0), (coalesce(sum(n), 0) / (SELECT count(*) FROM gp_dist_random('gp_id')))::bigint"
+            f" FROM (SELECT count(*) AS n FROM {table} GROUP BY gp_segment_id) AS segments"
+        )
+
+    def misreads_money(self) -> str:
+        # Version 6 sends lc_monetary only to the segment processes that it has started, and DISTINCT starts more.
+        # With a decimal comma, they read $12.50 as 1,250.
+        return (
+            "SELECT bool_or(spelled <> '$1,234.00') FROM (SELECT DISTINCT (gp_segment_id * 0 + 1234)::money::text"
+            " AS spelled FROM gp_dist_random('gp_id')) AS segments"
+        )
+
+    @property
+    def load_settings(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def lookup_settings(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def sweep_settings(self) -> dict[str, str]:
+        return {}
+
+    def for_lookups(self, select: str, columns: Sequence[str]) -> str:
+        return select
+
+    def declare_distinct(self, table: str, columns: Sequence[str]) -> None:
+        return None
+
+    def storage(self, kind: Storage, distributed_by: Distribution = ()) -> str:
+        if kind == "heap":
+            return self.distribution(distributed_by)
+        options = f"appendonly=true, orientation={kind.removeprefix('append_')}, compresstype=zstd"
+        return f"WITH ({options}) {self.distribution(distributed_by)}"
+
+    def distribution(self, by: Distribution) -> str:
+        if by == "replicated":
+            return "DISTRIBUTED REPLICATED"
+        return f"DISTRIBUTED BY ({listed(by)})" if by else "DISTRIBUTED RANDOMLY"
+
+    def before_drawing(self, sequence: str, values: int) -> str:
+        # Without a cache, a segment asks the coordinator for each value. What is left in a cache is lost.
+        return f"ALTER SEQUENCE {sequence} CACHE {min(1 + values // 1000, 1000)}"
+
+    def indexes(self, wanted: Sequence[Index], storage: Storage, distributed_by: Distribution) -> list[Index]:
+        return [Index(index.columns) for index in wanted if storage == "heap" and not index.coarse]

@@ -1,0 +1,1 @@
+"""PostgreSQL as a source and as a warehouse. Greenplum uses the same sessions."""
