@@ -143,12 +143,12 @@ class Settings(BaseModel):
 
 
 def variables() -> list[str]:
-    """Those with a fixed name."""
+    """Returns the names of the DWH_* variables, except those named after a source or an owner."""
     return [f"DWH_{name.upper()}" for name in {*Settings.model_fields, "alerts"} - {"source_dsns", "alert_urls"}]
 
 
 def _project_around(here: Path) -> Path:
-    """The nearest project at or above `here`, else `here`. Another user's, as one in /tmp may be, is passed over."""
+    """Returns the nearest project at or above `here`, else `here`. Another user's project above it is skipped."""
     if (here / "sql").is_dir():
         return here
     marks = (folder / "sql/project.yaml" for folder in here.parents)
@@ -156,7 +156,7 @@ def _project_around(here: Path) -> Path:
 
 
 def _refuse_misspelt(given: Collection[str]) -> None:
-    """A setting that is ignored would leave the days in UTC for life, or the data in the embedded warehouse."""
+    """Refuses a misspelt name, which would leave the days in UTC for life, or the data in the embedded warehouse."""
     unset = {name[4:].lower() for name in variables()}.difference(given)
     for name in given:
         # The likeness of two DSNs' names says little, unless they differ by one letter.

@@ -12,7 +12,7 @@ STARTER = Path(__file__).with_name("starter")
 
 
 def own_sql(settings: Settings) -> Path:
-    """For commands that write there: outside a project, the catalog is the installed example's."""
+    """Returns the project's sql/ for writing. Outside a project it raises, or the installed example would be edited."""
     if not (folder := settings.project / "sql").is_dir():
         raise UsageError(f"{settings.project} is not a project: it has no sql/. Make one with dwh init.")
     return folder

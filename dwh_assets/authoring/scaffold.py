@@ -22,13 +22,13 @@ _INTEGERS = {"smallint", "integer", "bigint"}
 
 @dataclass(frozen=True)
 class Wishes:
-    """A table is named, or matched by a pattern, with or without its schema."""
+    """The options of `dwh scaffold`. A table is given by its name or a pattern, with or without its schema."""
 
     source: str
     tables: Sequence[str] = ()
     excluded: Sequence[str] = ()
     history: Sequence[str] = ()
-    # By table. The day columns under "*" apply to any table that has one of them.
+    # These are pairs of a table and a value. The day columns under "*" apply to any table that has one of them.
     days: Sequence[tuple[str, str]] = ()
     keys: Sequence[tuple[str, str]] = ()
     names: Sequence[tuple[str, str]] = ()
@@ -39,7 +39,7 @@ class Parent:
     name: str
     key: tuple[str, ...]
     is_dated: bool
-    # Name and type in the warehouse, by the name in the source.
+    # Each column's name and type in the warehouse, by its name in the source.
     columns: Mapping[str, tuple[str, str]]
 
 
@@ -55,7 +55,7 @@ class Scaffold:
     _parents: dict[int, Parent] = field(default_factory=dict)
 
     def write(self) -> None:
-        """Writes nothing if a wish cannot be met, and never overwrites."""
+        """Writes the table files, or none if an option cannot be met. An existing file is never overwritten."""
         folder, source = own_sql(self.project.settings), self.wishes.source
         if not re.fullmatch(r"[a-z][a-z0-9_]*", source) or source in ("greenplum", "clickhouse", "dagster"):
             raise UsageError("A source's name is a word of a-z, 0-9 and _, such as shop for DWH_SHOP_DSN.")
@@ -153,7 +153,7 @@ class Scaffold:
         return None
 
     def _link(self, oid: int, found: Mapping[int, Relation], children: tuple[int, ...]) -> None:
-        """Parents first, so that a table can take its day from one. A reference that closes a cycle is left out."""
+        """Turns foreign keys into references, parents first, so that a table can take its day from its parent."""
         if oid in self._parents or oid not in self._plans:
             return
         plan = self._plans[oid]
@@ -198,7 +198,7 @@ def _any(relation: Relation, patterns: Iterable[str]) -> bool:
 
 
 def _wished(relation: Relation, wishes: Sequence[tuple[str, str]]) -> list[str]:
-    """A wish for this table comes before one for all."""
+    """Returns the values that an option gives this table, with those for all tables last."""
     return [value for pattern, value in sorted(wishes, key=lambda wish: wish[0] == "*") if relation.matches(pattern)]
 
 

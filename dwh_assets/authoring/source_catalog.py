@@ -16,7 +16,7 @@ _SHORT = {
     "time with time zone": "timetz",
     "time without time zone": "time",
 }
-# Those that every warehouse has and reads back from their text without loss. Any other is kept as its text.
+# Every warehouse has these types and reads them back from their text without loss. Any other is kept as text.
 _PORTABLE = re.compile(
     r"(text|smallint|integer|bigint|numeric(\(\d+,\d{1,3}\))?|real|double precision|money|boolean|date|interval"
     r"|time(stamp)?(tz)?|uuid|jsonb?|bytea|inet|cidr|macaddr|point|(int4|int8|num|ts|tstz|date)range)(\[\])?"
@@ -48,7 +48,7 @@ class SourceColumn:
     type: str
     not_null: bool
     comment: str | None
-    # The warehouse may lack its type.
+    # The warehouse may lack the column's type, so the extract casts it to text.
     needs_cast: bool
 
 
@@ -64,7 +64,7 @@ class ForeignKey:
 class Description:
     columns: dict[str, SourceColumn]
     unreadable: tuple[str, ...]
-    # Empty if no unique index covers only columns that are readable and never NULL.
+    # The key is empty if no unique index covers only columns that are readable and never NULL.
     key: tuple[str, ...]
     foreign_keys: tuple[ForeignKey, ...]
 

@@ -16,7 +16,7 @@ from resources.sql import quote
 
 _LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}
 _HISTORY_COLUMNS = {"valid_from", "valid_to", "ended_by_delete"}
-# A column's name, without its case and its marks. To mask too much costs little.
+# Matches a column's name in lower case and without punctuation. It is broad, as masking too much costs little.
 _LOOKS_PERSONAL = re.compile(
     r"name$|mail|phone|mobile|addr|street|postcode|postal|zipcode|birth|^dob$|passport|^ssn$|taxid|iban|cardn"
     r"|^ip$|contact|login|passw|secret|token|apikey|salary"
@@ -25,7 +25,7 @@ _LOOKS_PERSONAL = re.compile(
 
 @dataclass
 class Plan:
-    """Columns go by their names in the source, except in `references`."""
+    """What the two files of one source table will say. Columns have their source's names, except in `references`."""
 
     source: str
     relation: Relation
@@ -51,7 +51,7 @@ class Plan:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each column's name in the warehouse: its own, unless the loader needs that."""
+        """Gives each column its name in the warehouse, which is the source's unless the loader uses that name."""
         columns = self.description.columns
         reserved = _LOADERS_COLUMNS | SCRATCH_COLUMNS | (_HISTORY_COLUMNS if self.keeps_history else set())
         names = {name: name for name in columns}

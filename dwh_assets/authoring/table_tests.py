@@ -54,7 +54,7 @@ class _RowLoader(yaml.CBaseLoader):
 
 
 def read_tests(project_folder: Path, catalog: Catalog) -> list[TableTest]:
-    """The path names the table, as in sql/."""
+    """Reads the project's tests. A test file's path names its table, as a table file's does."""
     tests: list[TableTest] = []
     folder = project_folder / FOLDER
     for path in sorted(folder.rglob("[!.]*.y*ml")):
@@ -96,7 +96,7 @@ def _require_columns(test: str, rows: Sequence[Row], owner: str, known: Collecti
 
 
 def run_test(project: Project, test: TableTest) -> list[str]:
-    """What is wrong; nothing if the test passes. It needs no migration, and leaves nothing behind."""
+    """Returns a line for each problem, so none if the test passes. It needs no migration and leaves no table."""
     catalog, table, case = project.catalog, test.table, test.case
     compared = [name for name in table.staged if any(name in row for row in case.expect)] or list(table.staged)
     stand_ins = {name: f"given_{n}" for n, name in enumerate(table.inputs)}
@@ -107,7 +107,7 @@ def run_test(project: Project, test: TableTest) -> list[str]:
                 _fill(session, scratch, catalog.get(name, WarehouseTable), case.given.get(name, []), f"given {name}")
             _fill(session, "expected", table, case.expect, "expect")
             select = Selector(catalog, table, stand_ins=stand_ins).within(table.query, EVERYTHING)
-            # Stored whole, so that a column which the test leaves out is still computed and cast.
+            # The whole result is stored, so that a column which the test leaves out is still computed and cast.
             session.scratch("actual", select)
         except DwhError as error:
             return [f"the SELECT failed: {error.cause}" if isinstance(error, StatementError) else str(error)]

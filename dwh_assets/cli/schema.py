@@ -47,7 +47,7 @@ def _apply(allow_data_loss: bool) -> None:
 def _draft(name: str) -> None:
     from dwh_assets.project import Project
     from dwh_assets.schema.draft import DESTROYS, IF_RENAMED
-    from dwh_assets.schema.next_migration import write_drafts
+    from dwh_assets.upkeep.next_migration import write_drafts
 
     path = None
     for path in write_drafts(Project.open(), name):

@@ -20,7 +20,7 @@ SQL = Statements(__file__)
 @dataclass(frozen=True)
 class Fault:
     name: str
-    # What was done, to {rows} rows of {day}, and what will come of it.
+    # This tells the user what was done to {rows} rows of {day}, and what will come of it.
     story: str
     in_warehouse: bool = False
 

@@ -26,7 +26,7 @@ RETURNING was.day, format(
 )
 {% endmacro %}
 
-{# A day earlier, so that it shows beside the faults that hold the day further upstream. #}
+{# This fault is placed a day earlier, so that it shows beside the faults that hold the day further upstream. #}
 {% macro negative_price(day) %}
 UPDATE bookings.segments AS s SET price = -s.price
 FROM (
@@ -66,7 +66,7 @@ RETURNING flight_date, format(
 )
 {% endmacro %}
 
-{# The version ends too early, at its last flight that has a ticket. #}
+{# The route's version is made to end too early, at its last flight that has a ticket. #}
 {% macro late_route(day) %}
 UPDATE bookings.routes AS r SET validity = tstzrange(lower(was.validity), was.last_departure)
 FROM (

@@ -93,7 +93,7 @@ def _orders(sold: Sequence[Booking], chance: random.Random) -> Iterator[Message]
 
 
 def _lines(messages: Sequence[Message], chance: random.Random, lost: str, spoiled: Message) -> bytes:
-    """The messages, and among them a few spoiled copies of each error class."""
+    """Returns the messages as lines, and among them a few spoiled copies of each error class."""
     lines = [json.dumps(message) for message in messages]
     for most, spoil in (
         (2, lambda message: json.dumps(message)[:40]),

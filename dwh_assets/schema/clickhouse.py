@@ -1,15 +1,14 @@
 """The ClickHouse half of the schema: its migrations, and the next one drafted from the table files."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
-from dwh_assets.project import Project
-from dwh_assets.schema.clickhouse_drift import RECORD, Difference, differences, pending_in_clickhouse
+from dwh_assets.schema.clickhouse_drift import RECORD, differences, objects, pending_in_clickhouse
 from dwh_assets.schema.clickhouse_losses import destructive, keeps_every_value
 from dwh_assets.schema.consent import Consent
-from dwh_assets.schema.draft import Step
+from dwh_assets.schema.draft import Step, by_table, missing_layers
+from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.migrations import Migration
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import listed, literal, quote, statements
@@ -20,7 +19,7 @@ _UNDO = "drop what it creates or adds, last first, and restore from a backup wha
 
 
 def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, consent: Consent) -> Iterator[Migration]:
-    """There are no transactions: a migration that is cut short runs again from its start."""
+    """Applies the pending migrations. ClickHouse has no transactions, so one that is cut short runs again whole."""
     if not session.exists(RECORD.dist):
         _run(session, "\n".join([_create_database("meta"), _create_local(RECORD), _create_distributed(RECORD)]))
     for migration in pending_in_clickhouse(session, catalog.folder):
@@ -47,23 +46,19 @@ def _losses(session: ClickHouseSession, migration: Migration, catalog: Catalog) 
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
 
 
-def draft(project: Project) -> list[Step]:
-    """The steps of the next migration."""
-    tables = project.catalog.of_kind(ClickHouseTable)
-    if not tables:
-        return []
-    with project.engines.clickhouse.session() as session:
-        if behind := pending_in_clickhouse(session, project.catalog.folder):
-            raise UsageError(f"Migration {behind[0]} is not applied. Run dwh migrate before drafting another.")
-        found = list(differences(session, tables))
-    layers = dict.fromkeys(difference.table.layer for difference in found if difference.is_missing)
-    drafted = [Step(_create_database(layer), _UNDO) for layer in layers]
-    for table, own in groupby(found, lambda difference: difference.table):
-        drafted += [_mend(difference, difference.store) for difference in own if difference.store]
+def draft(session: ClickHouseSession, catalog: Catalog) -> Iterator[Step]:
+    """Yields the steps of the next migration."""
+    if behind := pending_in_clickhouse(session, catalog.folder):
+        raise UsageError(f"Migration {behind[0]} is not applied. Run dwh migrate before drafting another.")
+    found = list(differences(session, catalog.of_kind(ClickHouseTable)))
+    for layer in missing_layers(found):
+        yield Step(_create_database(layer), _UNDO)
+    for table, own in by_table(found, ClickHouseTable):
+        stores = objects(table)
+        yield from (_mend(difference, stores[difference.name]) for difference in own if difference.name in stores)
         if table.view:
             select = f"SELECT {listed(table.stored)}\nFROM {table.rows}"
-            drafted.append(Step(f"CREATE OR REPLACE VIEW {table.view} {_ON} AS\n{select};", _UNDO))
-    return drafted
+            yield Step(f"CREATE OR REPLACE VIEW {table.view} {_ON} AS\n{select};", _UNDO)
 
 
 def _run(session: ClickHouseSession, script: str) -> None:
@@ -73,7 +68,7 @@ def _run(session: ClickHouseSession, script: str) -> None:
 
 def _mend(difference: Difference, store: Store) -> Step:
     name, actual, declared = difference.name, difference.actual, difference.declared
-    if difference.is_missing:
+    if difference.column is None and actual is None:
         return Step(_create_local(store) if name == store.rep else _create_distributed(store), _UNDO)
     if difference.column is None:
         lost = "" if store.is_scratch else f"{difference}; copy its rows elsewhere first"

@@ -1,11 +1,12 @@
 """Where ClickHouse is behind its migrations, or differs from the table files."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
+from dwh_assets.schema.drift import Difference as Difference
+from dwh_assets.schema.drift import compare
 from dwh_assets.schema.migrations import Migration, pending
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import among, literal
@@ -21,38 +22,13 @@ RECORD = Store(
 )
 
 
-@dataclass(frozen=True)
-class Difference:
-    """Of a column, or without one of the object's engine and keys. The side that lacks it has None."""
-
-    table: ClickHouseTable
-    # None for the table's view.
-    store: Store | None
-    name: str
-    column: str | None = None
-    declared: str | None = None
-    actual: str | None = None
-
-    @property
-    def is_missing(self) -> bool:
-        return self.column is None and self.actual is None
-
-    def __str__(self) -> str:
-        what = f"the column {self.name}.{self.column}" if self.column else f"the table {self.name}"
-        if self.actual is None:
-            return f"{what} is missing"
-        if self.declared is None:
-            return f"{what} is not in its table file"
-        return f"{what} is {self.actual}, and its table file says {self.declared}"
-
-
 def pending_in_clickhouse(session: ClickHouseSession, sql_folder: Path) -> list[Migration]:
     applied = session.rows(f"SELECT number, name, checksum FROM {RECORD.dist}") if session.exists(RECORD.dist) else []
     return pending(sql_folder / SERIES, {number: (name, checksum) for number, name, checksum in applied})
 
 
 def identity(session: ClickHouseSession) -> str | None:
-    """Tells one ClickHouse from another, or from the same one emptied: the moment of its first migration."""
+    """Returns the moment of the first migration, which tells one ClickHouse from another, or from itself emptied."""
     first = f"SELECT toString(applied_at) FROM {RECORD.dist} ORDER BY number LIMIT 1"
     return session.value(first) if session.exists(RECORD.dist) else None
 
@@ -66,26 +42,22 @@ def differences(session: ClickHouseSession, tables: Sequence[ClickHouseTable]) -
     keys = f"SELECT database || '.' || name, engine, partition_key, sorting_key FROM system.tables WHERE {ours}"
     shapes = {name: _shape(*shape) for name, *shape in session.rows(keys)}
 
-    def compare(table: ClickHouseTable, store: Store | None, name: str, types: Mapping[str, str]) -> list[Difference]:
-        if name not in actual:
-            return [Difference(table, store, name)]
-        if store and name == store.rep:
-            shape = _shape(store.engine, store.partition_by or "", ", ".join(store.order_by))
-            if shape != shapes[name]:
-                return [Difference(table, store, name, None, shape, shapes[name])]
-        declared = {column: spelled[type_name] for column, type_name in types.items()}
-        return [
-            Difference(table, store, name, column, declared.get(column), actual[name].get(column))
-            for column in declared | actual[name]
-            if declared.get(column) != actual[name].get(column)
-        ]
-
     for table in tables:
-        for store in table.stores:
-            yield from compare(table, store, store.rep, store.columns)
-            yield from compare(table, store, store.dist, store.columns)
+        for name, store in objects(table).items():
+            shape = _shape(store.engine, store.partition_by or "", ", ".join(store.order_by))
+            if name == store.rep and shapes.get(name, shape) != shape:
+                yield Difference(table, name, None, shape, shapes[name])
+            else:
+                yield from compare(table, name, {c: spelled[t] for c, t in store.columns.items()}, actual.get(name))
         if table.view:
-            yield from compare(table, None, table.view, table.types)
+            yield from compare(
+                table, table.view, {c: spelled[t] for c, t in table.types.items()}, actual.get(table.view)
+            )
+
+
+def objects(table: ClickHouseTable) -> dict[str, Store]:
+    """Returns the names of the table's local and distributed tables, each with the store that it belongs to."""
+    return {name: store for store in table.stores for name in (store.rep, store.dist)}
 
 
 def _shape(engine: str, partition_by: str, order_by: str) -> str:
@@ -95,7 +67,7 @@ def _shape(engine: str, partition_by: str, order_by: str) -> str:
 
 
 def _spellings(session: ClickHouseSession, tables: Sequence[ClickHouseTable]) -> dict[str, str]:
-    """Each declared type as the engine spells it."""
+    """Returns each declared type as the engine spells it."""
     users = {t: (table, name) for table in tables for store in table.stores for name, t in store.columns.items()}
 
     def spell(types: Sequence[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """What a ClickHouse migration may destroy. Nothing can be rolled back there, so it is told from the statements.
 
-One that is not known to keep every value counts, if it is aimed at a table with rows. The patterns match a statement
-as the engine formats it.
+A statement counts as destructive if it is aimed at a table with rows and is not known to keep every value. The
+patterns match a statement as the engine formats it.
 """
 
 import re
@@ -32,7 +32,7 @@ def keeps_every_value(old: str, new: str) -> bool:
 
 
 def destructive(session: ClickHouseSession, statements: Sequence[str], scratch: Collection[str]) -> Iterator[str]:
-    """`scratch` tables may lose their rows."""
+    """Yields the statements that may destroy rows. Those of the `scratch` tables do not count."""
     stored = [(database, name) for database, name in session.rows(_STORED) if f"{database}.{name}" not in scratch]
     texts = [
         text
@@ -53,13 +53,13 @@ def destructive(session: ClickHouseSession, statements: Sequence[str], scratch: 
 
 
 def _named(text: str, stored: Sequence[Stored]) -> list[Stored]:
-    """By its full name, its own or its database's."""
+    """Returns the tables that the text names, with or without their database, or whose database it names."""
     given = {name.replace("`", "") for name in re.findall(_NAME, text)}
     return [table for table in stored if given & {*table, ".".join(table)}]
 
 
 def _has_rows(session: ClickHouseSession, table: Stored) -> bool:
-    """On any shard."""
+    """Tells whether the table has a row on any shard."""
     database, name = table
     spread = name.removesuffix("_rep") + "_dist"
     read = spread if name.endswith("_rep") and session.exists(f"{database}.{spread}") else name

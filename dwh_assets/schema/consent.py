@@ -1,4 +1,4 @@
-"""--allow-data-loss. It covers one migration, so that it never reaches further than the refusal that asked for it."""
+"""The option --allow-data-loss covers one migration, so it reaches no further than the refusal that asked for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

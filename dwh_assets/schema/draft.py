@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeVar
 
-from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.layouts import Layout, call
 from dwh_assets.schema.shapes import keeps_every_value
 from resources.sql import literal, quote, relation
 
+T = TypeVar("T", bound=Table)
 IF_RENAMED = "If it was renamed"
 DESTROYS = "DESTROYS DATA"
 # Rows that are already there need a value in the loader's own columns.
@@ -36,11 +38,20 @@ def statements(differences: Sequence[Difference]) -> Iterator[str]:
     return map(str, steps(differences))
 
 
+def missing_layers(differences: Sequence[Difference]) -> list[str]:
+    """Returns the layers in which a table is missing, so that their schema or database may be missing too."""
+    return list(dict.fromkeys(d.table.layer for d in differences if d.column is None and d.actual is None))
+
+
+def by_table(differences: Sequence[Difference], kind: type[T]) -> Iterator[tuple[T, list[Difference]]]:
+    return ((table, list(own)) for table, own in groupby(differences, lambda d: d.table) if isinstance(table, kind))
+
+
 def steps(differences: Sequence[Difference], altered_by_hand: Collection[str] = ()) -> Iterator[Step]:
-    for layer in dict.fromkeys(d.table.layer for d in differences if d.column is None):
+    for layer in missing_layers(differences):
         yield Step(f"CREATE SCHEMA IF NOT EXISTS {quote(layer)};")
-    for table, group in groupby(differences, lambda difference: difference.table):
-        columns = {difference.column: difference for difference in group if difference.column is not None}
+    for table, own in by_table(differences, WarehouseTable):
+        columns = {difference.column: difference for difference in own if difference.column is not None}
         for step in _alter(table, columns) if columns else [_create(table)]:
             is_repair = table.name in altered_by_hand and step.undo and not step.destroys
             yield _where_missing(step) if is_repair else step
@@ -52,17 +63,15 @@ def with_layouts(
     tables: Sequence[WarehouseTable],
     had: Mapping[str, Layout],
 ) -> Iterator[Step]:
-    """The steps, and around them those that change how Greenplum keeps the tables."""
+    """Yields the steps, and around them those that change the tables' storage and distribution on Greenplum."""
     # Greenplum refuses to retype a column by which a table is distributed.
     loosened = {
-        d.table.name
-        for d in differences
-        if d.declared and d.actual and d.table.name in had and had[d.table.name].is_spread_by(d.column)
+        d.name for d in differences if d.declared and d.actual and d.name in had and had[d.name].is_spread_by(d.column)
     }
     for name in sorted(loosened):
         yield Step(f"{call('distribute', name, [])};", f"{call('distribute', name, had[name].distribution)};")
     yield from found
-    created = {difference.table.name for difference in differences if difference.column is None}
+    created = {difference.name for difference in differences if difference.column is None}
     for table in (table for table in tables if table.name in had and table.name not in created):
         name, old, new = table.name, had[table.name], Layout.declared(table)
         if old.storage != new.storage:
@@ -131,7 +140,7 @@ def _alter(table: WarehouseTable, columns: dict[str, Difference]) -> Iterator[St
 
 
 def _carry_over(table: WarehouseTable, added: Collection[str], dropped: Collection[str]) -> Iterator[Step]:
-    """The rows of a table whose `on_delete` has changed."""
+    """Yields the steps that convert the existing rows of a table whose `on_delete` has changed."""
     if values := [
         f"{name} = {value}" for name, value in _FIRST_VALUES.items() if name in added and name in table.added
     ]:
@@ -145,7 +154,7 @@ def _carry_over(table: WarehouseTable, added: Collection[str], dropped: Collecti
 
 
 def _where_missing(step: Step) -> Step:
-    """Greenplum 6 has no ADD COLUMN IF NOT EXISTS."""
+    """Makes a step do nothing where its table or column exists. Greenplum 6 has no ADD COLUMN IF NOT EXISTS."""
     if step.sql.startswith("CREATE TABLE"):
         sql = step.sql.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1)
     else:

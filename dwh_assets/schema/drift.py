@@ -1,9 +1,9 @@
 """Where the warehouse's tables differ from their table files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.schema.shapes import shapes
 from resources.errors import UsageError
 from resources.postgres.session import Session, StatementError
@@ -12,22 +12,34 @@ from resources.sql import literal, quote
 
 @dataclass(frozen=True)
 class Difference:
-    """A whole missing table has no column. A type is None on the side that lacks the column."""
+    """One way in which a database object, on either engine, differs from its table file.
 
-    table: WarehouseTable
+    With a column, `declared` and `actual` are its types, and None on the side that lacks it. Without one, the object
+    is missing, or they are its engine and keys in ClickHouse.
+    """
+
+    table: Table
+    # The database object. In ClickHouse, one table file stands for several.
+    name: str
     column: str | None = None
     declared: str | None = None
     actual: str | None = None
 
     def __str__(self) -> str:
-        if self.column is None:
-            return f"the table {self.table.name} is missing"
-        where = f"{self.table.name}.{self.column}"
+        what = f"the column {self.name}.{self.column}" if self.column else f"the table {self.name}"
         if self.actual is None:
-            return f"the column {where} is missing"
+            return f"{what} is missing"
         if self.declared is None:
-            return f"the column {where} is not in its table file"
-        return f"the column {where} is {self.actual}, and its table file says {self.declared}"
+            return f"{what} is not in its table file"
+        return f"{what} is {self.actual}, and its table file says {self.declared}"
+
+
+def compare(table: Table, name: str, declared: Mapping[str, str], actual: Mapping[str, str] | None) -> list[Difference]:
+    """Compares the column types of one database object. `actual` is None if the object is missing."""
+    if actual is None:
+        return [Difference(table, name)]
+    sides = {column: (declared.get(column), actual.get(column)) for column in {**declared, **actual}}
+    return [Difference(table, name, column, *types) for column, types in sides.items() if types[0] != types[1]]
 
 
 def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[Difference]:
@@ -35,13 +47,8 @@ def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[
     layers = literal("{" + ",".join(sorted({quote(table.layer) for table in tables})) + "}")
     actual = {shape.name: shape.types for shape in shapes(session, f"n.nspname = ANY({layers}::text[])").values()}
     for table in tables:
-        if table.name not in actual:
-            yield Difference(table)
-            continue
         declared = {name: spelled[column.type] for name, column in table.stored.items()}
-        for column in declared | actual[table.name]:
-            if declared.get(column) != actual[table.name].get(column):
-                yield Difference(table, column, declared.get(column), actual[table.name].get(column))
+        yield from compare(table, table.name, declared, actual.get(table.name))
 
 
 def refuse_drift(what: str, drift: Sequence[object]) -> None:
@@ -62,7 +69,7 @@ def refuse_misread_money(session: Session, tables: Sequence[WarehouseTable]) -> 
 
 
 def _spellings(session: Session, tables: Sequence[WarehouseTable]) -> dict[str, str]:
-    """Each declared type as the server spells it."""
+    """Returns each declared type as the server spells it."""
     users = {column.type: (table, name) for table in tables for name, column in table.stored.items()}
     for type_name, (table, column) in users.items():
         try:

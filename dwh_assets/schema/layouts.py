@@ -26,7 +26,7 @@ _EVENT = re.compile(
 @dataclass(frozen=True)
 class Layout:
     storage: str
-    # No columns mean at random.
+    # Without columns, the table is distributed randomly.
     distribution: tuple[str, ...] | str = ()
 
     @classmethod
@@ -47,7 +47,7 @@ class Layout:
 
 
 def call(name: str, *arguments: object) -> str:
-    """As a migration writes it."""
+    """Returns a call of one of the layout functions, as it is written in a migration."""
     return f"{{{{ {name}({', '.join(json.dumps(argument, ensure_ascii=False) for argument in arguments)}) }}}}"
 
 

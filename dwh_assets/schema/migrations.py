@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,10 +15,8 @@ from dwh_assets.schema.shapes import Shape, losses, shapes
 from resources.errors import DwhError, UsageError
 from resources.greenplum.layouts import distribute, store, unindex
 from resources.postgres.session import Session
-from resources.sql import TEMPLATES, Statements
-from resources.warehouse import lock_until_close
+from resources.sql import TEMPLATES
 
-SQL = Statements(__file__)
 BOOKKEEPING = Path(__file__).with_name("bookkeeping")
 CALL = re.compile(r"\{\{\s*(?P<function>storage|store|distribute|unindex)\((?P<arguments>.*?)\)\s*\}\}")
 
@@ -62,7 +59,7 @@ def read_series(folder: Path) -> list[Migration]:
 
 
 def pending(folder: Path, applied: Mapping[int, tuple[str, str]]) -> list[Migration]:
-    """Those still to apply. `applied` gives the file name and checksum of the others, by number."""
+    """Returns the migrations still to apply. `applied` has the file name and checksum of the others, by number."""
     migrations = {migration.number: migration for migration in read_series(folder)}
     for number, (name, checksum) in applied.items():
         if number not in migrations:
@@ -90,37 +87,8 @@ def pending_in_warehouse(session: Session, sql_folder: Path) -> list[Migration]:
     ]
 
 
-def migrate_warehouse(session: Session, sql_folder: Path, consent: Consent) -> Iterator[Migration]:
-    """Applies each in a transaction of its own, when no load is running."""
-    lock_until_close(session, "turn")
-    _open_record(session)
-    for migration in pending_in_warehouse(session, sql_folder):
-        before = shapes(session)
-        _execute_judged(session, migration, before, consent)
-        _mark_reshaped(session, before)
-        session.execute(
-            "INSERT INTO meta.migrations (series, number, name, checksum) VALUES (%s, %s, %s, %s)",
-            [migration.series, migration.number, migration.path.name, migration.checksum],
-        )
-        session.commit()
-        yield migration
-
-
-@contextmanager
-def rehearsal(session: Session, sql_folder: Path) -> Iterator[None]:
-    """Inside it, this session alone sees the schema as the pending migrations would leave it."""
-    lock_until_close(session, "turn")
-    with session.savepoint():
-        _open_record(session)
-        for migration in pending_in_warehouse(session, sql_folder):
-            before = shapes(session)
-            _execute(session, migration)
-            _mark_reshaped(session, before)
-        yield
-        session.undo()
-
-
-def _open_record(session: Session) -> None:
+def open_record(session: Session) -> None:
+    """Creates the table in which the applied migrations are recorded, if it is missing."""
     if not session.exists("meta.migrations"):
         session.execute(
             "CREATE SCHEMA IF NOT EXISTS meta; CREATE TABLE meta.migrations"
@@ -129,17 +97,22 @@ def _open_record(session: Session) -> None:
         )
 
 
-def _execute(session: Session, migration: Migration) -> None:
+def record_applied(session: Session, migration: Migration) -> None:
+    row = (migration.series, migration.number, migration.path.name, migration.checksum)
+    session.insert("meta.migrations (series, number, name, checksum)", [row])
+
+
+def execute(session: Session, migration: Migration) -> None:
     try:
         execute_whole(session, render(migration, session))
     except (DwhError, jinja2.TemplateError, TypeError) as error:
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
 
 
-def _execute_judged(session: Session, migration: Migration, before: Mapping[int, Shape], consent: Consent) -> None:
+def execute_judged(session: Session, migration: Migration, before: Mapping[int, Shape], consent: Consent) -> None:
     """Judges by what the migration does, so one written by hand is held to the same rule as a draft."""
     with session.savepoint():
-        _execute(session, migration)
+        execute(session, migration)
         after = shapes(session)
         lost = list(losses(before, after))
         left = row_counts(session, after, written(session, after) & before.keys())
@@ -152,23 +125,11 @@ def _execute_judged(session: Session, migration: Migration, before: Mapping[int,
         if had > left[oid]
     ]
     consent.use_for(str(migration), destroyed)
-    _execute(session, migration)
-
-
-def _mark_reshaped(session: Session, before: Mapping[int, Shape]) -> None:
-    """The next sync rebuilds a table whose columns or rows were changed, even if its file was not."""
-    after = shapes(session)
-    remaining = {shape.name for shape in after.values()}
-    changed = {shape.name for oid, shape in (*before.items(), *after.items()) if before.get(oid) != after.get(oid)}
-    changed |= {after[oid].name for oid in written(session, after)}
-    if session.exists("meta.tables"):
-        for (name,) in session.rows("SELECT table_name FROM meta.tables WHERE version IS NOT NULL"):
-            if name in changed:
-                session.execute(SQL.reshaped(name) if name in remaining else SQL.dropped(name))
+    execute(session, migration)
 
 
 def render(migration: Migration, session: Session) -> str:
-    """Only these calls are expanded: an array literal has double braces too."""
+    """Expands the calls that CALL matches, and no other Jinja, because an array literal has double braces too."""
     changes = {change.__name__: partial(change, session.dialect) for change in (store, distribute, unindex)}
     functions = {"storage": session.dialect.storage, **changes}
     return CALL.sub(lambda call: TEMPLATES.from_string(call[0]).render(functions), migration.text)

@@ -37,7 +37,7 @@ class Shape:
 
 
 def shapes(session: Session, where: str = _OF_USERS) -> dict[int, Shape]:
-    """By the table's oid, which outlasts a rename."""
+    """Returns each table's columns, by the table's oid, which outlasts a rename."""
     found: dict[int, Shape] = {}
     for oid, table, number, column, type_name in session.rows(_COLUMNS.format(where)):
         found.setdefault(oid, Shape(table, {})).columns[number] = (column, type_name)
@@ -58,7 +58,7 @@ def losses(before: Mapping[int, Shape], after: Mapping[int, Shape]) -> Iterator[
 
 
 def keeps_every_value(old: str, new: str) -> bool:
-    """Types are spelled as the server spells them."""
+    """Tells whether the new type can hold every value of the old. Both are spelled as the server spells them."""
     if new in (old, "text") or (old, new) in _WIDER:
         return True
     had, has = _digits(old), _digits(new)
@@ -68,7 +68,7 @@ def keeps_every_value(old: str, new: str) -> bool:
 
 
 def _digits(type_name: str) -> tuple[int, int] | None:
-    """Before and after the point."""
+    """Returns how many digits a numeric type holds before and after the decimal point."""
     if found := re.fullmatch(r"numeric\((\d+),(\d+)\)", type_name):
         return int(found[1]) - int(found[2]), int(found[2])
     return (_INTEGER_DIGITS[type_name], 0) if type_name in _INTEGER_DIGITS else None

@@ -1,4 +1,4 @@
-"""How declared columns meet a CSV file's. The catalog asks too, so this does not import Arrow."""
+"""Matches declared columns to those of a CSV file. The catalog imports this module, so it must not import Arrow."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ _MOMENT_TYPES = r"date|timestamp(tz)?(\(\d\))?( with(out)? time zone)?"
 
 
 def kind_of(type_name: str) -> Kind | None:
-    """None for a type whose values are left as they came."""
+    """Returns how values of the type are parsed, or None if they are stored as they came."""
     if re.fullmatch(_NUMBER_TYPES, type_name):
         return "number"
     return "moment" if re.fullmatch(_MOMENT_TYPES, type_name) else None

@@ -1,4 +1,4 @@
-"""A CSV file's records under the declared columns, a block at a time. Arrow splits them, so none is a Python object."""
+"""Reads a CSV file's records a block at a time. Arrow splits them, so no record becomes a Python object."""
 
 import csv
 import io
@@ -73,7 +73,7 @@ def copy_block(block: pa.Table, session: Session, table: str) -> int:
 
 
 def _text(content: io.BufferedIOBase, encoding: str) -> Iterator[str]:
-    """Whole lines, each ended by a line feed."""
+    """Yields the file's text in blocks of whole lines, each ended by a line feed."""
     advice = "Save it as UTF-8, or set `encoding` in the table file (cp1251, cp1252, utf-16, ...)"
     text = io.TextIOWrapper(content, encoding)  # type: ignore[type-var]
     try:
@@ -91,7 +91,7 @@ def _text(content: io.BufferedIOBase, encoding: str) -> Iterator[str]:
 
 
 def _find_header(head: str, headings: Mapping[str, Sequence[str]], optional: Collection[str]) -> _Layout:
-    """The first row that names every column, under the separator with which it names most."""
+    """Finds the header: the first row that names the most columns, under whichever separator gives the most."""
     column_of = {plain_heading(heading): name for name, known in headings.items() for heading in known}
     candidates = []
     for separator in _SEPARATORS:
@@ -119,7 +119,7 @@ def _find_header(head: str, headings: Mapping[str, Sequence[str]], optional: Col
 
 
 def _width(head: str, layout: _Layout) -> int:
-    """The number of fields in a record. A separator at the end of each line adds one that the header may lack."""
+    """Returns the number of fields in a record. A separator that ends each line adds one that the header may lack."""
     rows = csv.reader(io.StringIO(head), delimiter=layout.separator, skipinitialspace=True)
     widths = [len(cells) for cells in islice(rows, HEADER_WITHIN_ROWS) if "".join(cells).strip()]
     return max(len(layout.headings), min(widths[:-1] or widths, default=0))
@@ -151,7 +151,7 @@ def _whole_records(blocks: Iterator[str], layout: _Layout, line: int) -> Iterato
 
 
 def _split(block: str, layout: _Layout, width: int, row: int) -> tuple[list[pa.ChunkedArray], pa.Array, int]:
-    """The fields, each record's row in the file, and the row after the block."""
+    """Returns a block's fields by column, each record's row in the file, and the number of the row after the block."""
     blank: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 

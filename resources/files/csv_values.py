@@ -1,4 +1,4 @@
-"""Numbers and dates as a file spells them, to SQL that gives each its one spelling. The database parses them.
+"""Builds the SQL that turns numbers and dates, however a file spells them, into one spelling.
 
 The patterns are written so that Arrow and PostgreSQL read them alike.
 """
@@ -63,14 +63,14 @@ class Spellings:
     # The column that gives a row its day.
     partition: str | None
     personal: Collection[str]
-    # The table file's word on it.
+    # These three are the table file's settings, or None where it has none.
     decimal: str | None
     date_order: str | None
     timezone: str | None
     _first_seen: dict[str, str] = field(default_factory=dict)
 
     def narrowed(self, block: pa.Table) -> pa.Table:
-        """With the full-width digits and marks of East Asian keyboards as plain ones, in numbers and dates."""
+        """Replaces the full-width digits and marks of East Asian keyboards by plain ones, in numbers and dates."""
         for column in (column for column, type_name in self.types.items() if kind_of(type_name)):
             values = block[column]
             if pc.any(pc.invert(pc.string_is_ascii(values))).as_py():
@@ -93,7 +93,7 @@ class Spellings:
         return f"{column}{'' if column in self.personal else f' {value[:60]!r}'} on row {row:,}"
 
     def functions(self) -> list[str]:
-        """The statements that a session needs before it can run the expressions below."""
+        """Returns the statements that create the functions which `read` and `left_unread` call."""
         return [
             SQL.functions(self._function(column), type_name, kind_of(type_name), column == self.partition)
             for column, type_name in self.types.items()
@@ -101,7 +101,7 @@ class Spellings:
         ]
 
     def read(self, column: str, alias: str) -> str:
-        """An expression of the column's type, NULL where its text cannot be read. Raises on a doubt."""
+        """Returns SQL for the column's typed value, NULL where it is unreadable. Raises if the file is ambiguous."""
         value = f"{alias}.{quote(column)}"
         if kind_of(self.types[column]) == "number":
             mark = self._mark()
@@ -116,7 +116,7 @@ class Spellings:
         return f"{self._function(column)}({iso})"
 
     def left_unread(self, column: str, value: str) -> str:
-        """The text as it came. One that a cast would accept, such as NaN or `today`, is marked so that none does."""
+        """Returns SQL for an unreadable value's text. One that a cast would accept, such as NaN, gets a suffix."""
         return f"{self._function(column)}_left({value})"
 
     def _function(self, column: str) -> str:
@@ -158,5 +158,5 @@ def _matching(rows: pa.Table, column: str, pattern: str) -> pa.Table:
 
 
 def _keeps_three_decimals(type_name: str) -> bool:
-    """Then 1.234 is how the database itself would write the value."""
+    """In a column of such a type, 1.234 is taken for a fraction, since the database itself writes it so."""
     return not re.search(r"int|\(\d+(,[012])?\)", type_name)

@@ -32,12 +32,12 @@ class LandedFile:
 
     @property
     def is_settled(self) -> bool:
-        """It is as it was listed, has been so for the quiet period, and no writer is known to have it open."""
+        """Tells whether the file is unchanged since it was listed and for the quiet period, and no writer has it."""
         return self.is_unchanged and abs(time.time() - self.mtime) >= QUIET_SECONDS and not _has_writer(self.path)
 
     @property
     def is_unchanged(self) -> bool:
-        """Ask again after reading it: a writer may have come back."""
+        """Tells whether the file is as it was listed. Ask again after reading it, as a writer may have come back."""
         try:
             now = self.path.stat()
         except FileNotFoundError:
@@ -46,13 +46,13 @@ class LandedFile:
 
     @cached_property
     def digest(self) -> str:
-        """Of the unpacked bytes, so the same under any name and any compression. May raise one of UNREADABLE."""
+        """Hashes the unpacked bytes, so name and compression do not matter. It may raise one of UNREADABLE."""
         with self.open() as content:
             return hashlib.file_digest(content, "sha256").hexdigest()
 
     def open(self) -> io.BufferedIOBase:
         if self.name.lower().endswith(".gz"):
-            # It unpacks three times as fast as the standard library.
+            # ISA-L unpacks three times as fast as the standard library.
             return igzip.IGzipFile(self.path)  # type: ignore[no-untyped-call]
         return self.path.open("rb")
 
@@ -83,7 +83,7 @@ def _unless_missing(error: OSError) -> None:
 
 
 def settled(files: Iterable[LandedFile]) -> list[LandedFile]:
-    """Those that are complete. For a file written moments ago it first waits out the quiet period."""
+    """Returns the files that are complete. For one written moments ago, it first waits out the quiet period."""
     files = list(files)
     ages = [time.time() - file.mtime for file in files]
     if young := [age for age in ages if abs(age) < QUIET_SECONDS]:

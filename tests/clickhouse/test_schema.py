@@ -5,8 +5,8 @@ import pytest
 from clickhouse_connect.driver.models import SettingDef
 
 from dwh_assets.project import Project
-from dwh_assets.schema.clickhouse import draft
 from dwh_assets.upkeep.migrate import migrate_project
+from dwh_assets.upkeep.next_migration import clickhouse_steps
 from resources.clickhouse import adhoc as clickhouse_adhoc
 from resources.clickhouse.session import ClickHouse
 from resources.clickhouse.settings import changes
@@ -35,7 +35,7 @@ FROM ods.taps WHERE id != 9 GROUP BY day"""
 def write_draft(site):
     folder = site.folder / "sql/migrations/clickhouse"
     folder.mkdir(parents=True, exist_ok=True)
-    text = "\n".join(map(str, draft(Project.open())))
+    text = "\n".join(map(str, clickhouse_steps(Project.open())))
     (folder / f"{len(list(folder.iterdir())) + 1}_drafted.sql").write_text(text)
     return text
 
@@ -51,7 +51,7 @@ def taps(site):
 
 
 def test_the_migrations_match_the_table_files_and_parse_for_a_cluster(feeds):
-    assert draft(feeds.project) == []
+    assert clickhouse_steps(feeds.project) == []
     script = "\n".join(path.read_text() for path in sorted((ROOT / "sql/migrations/clickhouse").glob("*.sql")))
     ddl = ", ".join(map(literal, statements(Layout("main").render(script))))
     parsed = feeds.column(f"SELECT formatQuerySingleLine(arrayJoin([{ddl}]))")
@@ -87,7 +87,7 @@ def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
         site.migrate()
     assert taps.rows("SELECT x, ok FROM ods.taps_dist FINAL") == [(0.1, True)]
     list(migrate_project(Project.open(), allow_data_loss=True))
-    assert draft(Project.open()) == []
+    assert clickhouse_steps(Project.open()) == []
 
 
 def test_consent_to_lose_data_in_one_engine_does_not_reach_the_other(taps):

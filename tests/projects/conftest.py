@@ -4,7 +4,7 @@ import pytest
 
 from dwh_assets.authoring.scaffold import Scaffold, Wishes
 from dwh_assets.project import Project
-from dwh_assets.schema.next_migration import write_drafts
+from dwh_assets.upkeep.next_migration import write_drafts
 
 
 @pytest.fixture

@@ -5,10 +5,9 @@ import pytest
 from dwh_assets.project import Project
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.layouts import layout_drift
-from dwh_assets.schema.migrations import migrate_warehouse
-from dwh_assets.schema.next_migration import write_drafts
 from dwh_assets.schema.shapes import keeps_every_value
-from dwh_assets.upkeep.migrate import first_drift
+from dwh_assets.upkeep.migrate import first_drift, migrate_warehouse
+from dwh_assets.upkeep.next_migration import write_drafts
 from resources.errors import DwhError, UsageError
 from tests.conftest import database
 

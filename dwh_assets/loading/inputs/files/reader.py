@@ -1,4 +1,4 @@
-"""One file to a scratch table of the feed's staged columns."""
+"""Reads one CSV file into a scratch table that has the feed's staged columns."""
 
 import re
 from collections.abc import Collection
@@ -52,7 +52,7 @@ class Reader:
         return count
 
     def moment(self, alias: str) -> str:
-        """The moment of a row that has been read before."""
+        """Returns SQL for the moment that dates a row which was read earlier and is stored as text."""
         assert self.table.header.partition
         return f"({self._spellings(Reading()).read(self.table.header.partition, alias)})::timestamptz"
 
@@ -63,7 +63,7 @@ class Reader:
         )
 
     def _refuse_misfits(self, spellings: Spellings) -> None:
-        """A few values that cannot be read are left for a later table to reject. Most of a column is another format."""
+        """Refuses a file with an overlong key, or a column that is mostly unreadable and so in another format."""
         [(long_key, *counts)] = self.session.rows(SQL.misfits(self.table, self._typed, _LONGEST_KEY))
         if long_key:
             raise BadFile(f"the key on row {long_key:,} is longer than the limit of {_LONGEST_KEY:,} bytes. Correct it")

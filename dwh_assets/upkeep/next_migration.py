@@ -6,27 +6,31 @@ from pathlib import Path
 
 from dwh_assets.authoring.init import own_sql
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.state.migrated import loaded_versions
 from dwh_assets.project import Project
 from dwh_assets.schema import clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_layouts
 from dwh_assets.schema.drift import differences
 from dwh_assets.schema.layouts import migrated_layouts
-from dwh_assets.schema.migrations import read_series, rehearsal
+from dwh_assets.schema.migrations import execute, open_record, pending_in_warehouse, read_series
 from dwh_assets.schema.shapes import shapes
+from dwh_assets.upkeep.migrate import rebuilding_what_changes
 from resources.errors import UsageError
 from resources.postgres.session import Session
+from resources.warehouse import lock_until_close
 
 _LONGEST_NAME = 100
 
 
 def write_drafts(project: Project, name: str) -> Iterator[Path]:
-    """No database is changed. The warehouse's draft is written even if ClickHouse's then cannot be."""
+    """Changes no database. The warehouse's draft is written first, and stays even if ClickHouse's then fails."""
     words = re.findall(r"[^\W_]+", name.removesuffix(".sql").lower())
     if not words or len(name) > _LONGEST_NAME:
         raise UsageError(f"--draft needs a name of at most {_LONGEST_NAME} characters, as in --draft add_city.")
     folder = own_sql(project.settings) / "migrations"
-    for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", clickhouse.draft)):
+    for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", clickhouse_steps)):
         if found := find_steps(project):
             yield _write(folder / engine, words, found)
 
@@ -34,8 +38,14 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
 def _warehouse_steps(project: Project) -> list[Step]:
     catalog = project.catalog
     tables = catalog.of_kind(WarehouseTable)
-    with project.engines.warehouse.session() as session, rehearsal(session, catalog.folder):
-        loaded_from = dict(session.rows("SELECT table_name, version FROM meta.tables"))
+    with project.engines.warehouse.session() as session:
+        # The pending migrations count as applied. Nothing is committed, so only this session sees them.
+        lock_until_close(session, "turn")
+        open_record(session)
+        for migration in pending_in_warehouse(session, catalog.folder):
+            with rebuilding_what_changes(session):
+                execute(session, migration)
+        loaded_from = loaded_versions(session)
         # Such a table was loaded from its present file, so it is the database that has changed since.
         altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}
         found = list(differences(session, tables))
@@ -45,8 +55,15 @@ def _warehouse_steps(project: Project) -> list[Step]:
         ]
 
 
+def clickhouse_steps(project: Project) -> list[Step]:
+    if not project.catalog.of_kind(ClickHouseTable):
+        return []
+    with project.engines.clickhouse.session() as session:
+        return list(clickhouse.draft(session, project.catalog))
+
+
 def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
-    """Tables that a migration names and that carry the loader's stamps. Any other belongs to someone else."""
+    """Yields the tables without a file that a migration names and the loader has stamped. Others are not ours."""
     migrations = read_series(catalog.folder / "migrations/greenplum")
     named = set(re.findall(r"\w+\.\w+", " ".join(m.text for m in migrations).replace('"', "").lower()))
     named -= {table.name for table in catalog.of_kind(WarehouseTable)}
