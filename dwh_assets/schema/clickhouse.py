@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
 from dwh_assets.schema.clickhouse_drift import RECORD, differences, objects, pending_in_clickhouse
-from dwh_assets.schema.clickhouse_losses import destructive, keeps_every_value
+from dwh_assets.schema.clickhouse_losses import destructive
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step, by_table, missing_layers
 from dwh_assets.schema.drift import Difference
@@ -75,18 +75,12 @@ def _mend(difference: Difference, store: Store) -> Step:
         return Step(f"DROP TABLE IF EXISTS {name} {_ON} SYNC;\n{_create_local(store)}", _UNDO, lost)
     alter, column = f"ALTER TABLE {name} {_ON}", quote(difference.column)
     if actual is None:
-        return Step(f"{alter} ADD COLUMN IF NOT EXISTS {column} {declared}{_place(store, difference.column)};", _UNDO)
-    if declared is None:
-        change, lost = f"DROP COLUMN IF EXISTS {column}", f"the values of {name}.{difference.column}"
+        names = list(store.columns)
+        place = f"AFTER {quote(names[n - 1])}" if (n := names.index(difference.column)) else "FIRST"
+        change = f"ADD COLUMN IF NOT EXISTS {column} {declared} {place}"
     else:
-        change, lost = f"MODIFY COLUMN {column} {declared}", f"values of {actual} that {declared} cannot hold"
-    keeps_all = name == store.dist or store.is_scratch or keeps_every_value(actual, declared or "")
-    return Step(f"{alter} {change};", _UNDO, "" if keeps_all else lost)
-
-
-def _place(store: Store, column: str) -> str:
-    names = list(store.columns)
-    return f" AFTER {quote(names[names.index(column) - 1])}" if names.index(column) else " FIRST"
+        change = f"MODIFY COLUMN {column} {declared}" if declared else f"DROP COLUMN IF EXISTS {column}"
+    return Step(f"{alter} {change};", _UNDO, "" if name == store.dist or store.is_scratch else difference.loss)
 
 
 def _create_database(name: str) -> str:

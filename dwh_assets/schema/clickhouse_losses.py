@@ -7,6 +7,7 @@ patterns match a statement as the engine formats it.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from dwh_assets.schema.shapes import keeps_every_value
 from resources.clickhouse.session import ClickHouseSession
 from resources.clickhouse.sql import alter_commands, literal, quote
 
@@ -25,10 +26,6 @@ WHERE lower(database) NOT IN ('system', 'information_schema') AND engine NOT IN 
 """
 
 Stored = tuple[str, str]
-
-
-def keeps_every_value(old: str, new: str) -> bool:
-    return new in (old, f"Nullable({old})", re.sub(r"^(LowCardinality)(\(.*\))$", r"\1(Nullable\2)", old))
 
 
 def destructive(session: ClickHouseSession, statements: Sequence[str], scratch: Collection[str]) -> Iterator[str]:

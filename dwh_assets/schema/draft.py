@@ -8,7 +8,6 @@ from typing import TypeVar
 from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.layouts import Layout, call
-from dwh_assets.schema.shapes import keeps_every_value
 from resources.sql import literal, quote, relation
 
 T = TypeVar("T", bound=Table)
@@ -125,7 +124,7 @@ def _alter(table: WarehouseTable, columns: dict[str, Difference]) -> Iterator[St
             yield Step(
                 f"{alter} ALTER COLUMN {column} TYPE {_type(table, name)} USING {column}::{table.stored[name].type};",
                 f"{alter} ALTER COLUMN {column} TYPE {old} USING {column}::{old};",
-                "" if keeps_every_value(old, new) else f"what {new} cannot hold of {table.name}.{name}, now {old}",
+                difference.loss,
             )
     for name in dropped:
         old = columns[name].actual
@@ -134,7 +133,7 @@ def _alter(table: WarehouseTable, columns: dict[str, Difference]) -> Iterator[St
         yield Step(
             f"{alter} DROP COLUMN IF EXISTS {quote(name)};",
             f"{alter} ADD COLUMN {quote(name)} {old}; then restore its values from a backup.",
-            f"the column {table.name}.{name}",
+            columns[name].loss,
             rename.format(alter, quote(name), quote(alike[0])) if alike else "",
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dwh_assets.catalog.table import Table, WarehouseTable
-from dwh_assets.schema.shapes import shapes
+from dwh_assets.schema.shapes import keeps_every_value, shapes
 from resources.errors import UsageError
 from resources.postgres.session import Session, StatementError
 from resources.sql import literal, quote
@@ -24,6 +24,14 @@ class Difference:
     column: str | None = None
     declared: str | None = None
     actual: str | None = None
+
+    @property
+    def loss(self) -> str:
+        """Says what making the column match its table file would destroy. It is empty if nothing is."""
+        where, old, new = f"{self.name}.{self.column}", self.actual, self.declared
+        if not old or (new and keeps_every_value(old, new)):
+            return ""
+        return f"what {new} cannot hold of {where}, now {old}" if new else f"the column {where}"
 
     def __str__(self) -> str:
         what = f"the column {self.name}.{self.column}" if self.column else f"the table {self.name}"

@@ -58,8 +58,9 @@ def losses(before: Mapping[int, Shape], after: Mapping[int, Shape]) -> Iterator[
 
 
 def keeps_every_value(old: str, new: str) -> bool:
-    """Tells whether the new type can hold every value of the old. Both are spelled as the server spells them."""
-    if new in (old, "text") or (old, new) in _WIDER:
+    """Tells whether the new type can hold every value of the old. Both are spelled as their engine spells them."""
+    nullable = (f"Nullable({old})", re.sub(r"^(LowCardinality)(\(.*\))$", r"\1(Nullable\2)", old))
+    if new in (old, "text", *nullable) or (old, new) in _WIDER:
         return True
     had, has = _digits(old), _digits(new)
     if had is None or not new.startswith("numeric"):

@@ -79,8 +79,8 @@ def test_a_load_refuses_drift_until_the_draft_is_applied(taps):
 
     taps.declare_taps("x: Nullable(Int8)")
     text = write_draft(site)
-    assert "-- DESTROYS DATA: the values of ods.taps_rep.ok" in text
-    assert "-- DESTROYS DATA: values of Nullable(Float64) that Nullable(Int8) cannot hold" in text
+    assert "-- DESTROYS DATA: the column ods.taps_rep.ok" in text
+    assert "-- DESTROYS DATA: what Nullable(Int8) cannot hold of ods.taps_rep.x, now Nullable(Float64)" in text
     with pytest.raises(
         UsageError, match=r"3_drafted\.sql would destroy data.*DROP COLUMN IF EXISTS ok.*--allow-data-loss"
     ):
