@@ -223,7 +223,7 @@ def test_a_feed_without_a_new_file_imports_no_arrow(feeds):
     backfill = "tests.site.Site(None, '', '').run(days=[datetime.date(2025, 3, 3)])"
     code = f"import datetime, sys, tests.site; {backfill}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert "dwh_assets.loading.feeds.load" in modules.split()
+    assert "dwh_assets.loading.inputs.files.feed" in modules.split()
     assert "pyarrow" not in modules.split()
 
 
