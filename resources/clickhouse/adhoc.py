@@ -14,7 +14,7 @@ _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 
 
 def ask(server: ClickHouse, sql: str, write: bool) -> Iterator[Sequence[str | None]]:
-    """The header and then the rows. They are fetched first, so that a slow reader keeps no load waiting."""
+    """Returns the header and then the rows. All are fetched at once, so that a slow reader keeps no load waiting."""
     script = statements(sql)
     if not script or (len(script) > 1 and not write):
         raise UsageError("Give one statement, or add --write.")

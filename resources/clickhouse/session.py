@@ -1,7 +1,6 @@
 """Sessions on ClickHouse: a server or a cluster at DWH_CLICKHOUSE_DSN, or the embedded engine."""
 
 import logging
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -9,31 +8,21 @@ from datetime import date
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
+from resources.clickhouse.errors import ClickHouseError as ClickHouseError
 from resources.clickhouse.settings import changes
 from resources.clickhouse.sql import Layout, literal
 from resources.errors import DwhError, UsageError
 from resources.settings import Settings
 from resources.sql import NO_DAY
 
-# Older ones lack functions that the checks use, and some settings that keep rows from being lost.
+# Older servers lack functions that the checks use, and some settings that keep rows from being lost.
 _OLDEST_SERVER = "24.8"
 _PARTITIONS_AT_ONCE = 100
 _LONGEST_STATEMENT_SECONDS = 6 * 3600
 
 
-class ClickHouseError(DwhError):
-    """The engine refused a statement, or the connection to it broke."""
-
-    def __init__(self, server: str, error: Exception) -> None:
-        self.code: int | None = getattr(error, "code", None)
-        # After the cause, the engine quotes the whole statement or the rows, which may be personal.
-        text = re.split(r"DB::(?:Err[nN]o)?Exception: ", str(error))[-1]
-        self.cause = re.split(r"\n|: [wW]hile |\.? \(version |\.? In scope |: In scope ", text)[0][:400].rstrip(". ")
-        super().__init__(f"{server}: {self.cause}")
-
-
 class ClickHouseSession:
-    """Tables are named as `layer.table_rep` or `layer.table_dist`. There are no transactions."""
+    """One client of the engine, which has no transactions. A `local` argument names a table `layer.table_rep`."""
 
     def __init__(self, client: Any, server: str, layout: Layout, is_embedded: bool) -> None:
         self.client = client
@@ -44,6 +33,7 @@ class ClickHouseSession:
 
     @contextmanager
     def speaking(self) -> Iterator[Any]:
+        """Gives the driver's client, and turns the errors that it raises in the block into ClickHouseError."""
         from clickhouse_connect.driver.exceptions import ClickHouseError as DriverError
 
         if self.is_cancelled:
@@ -76,8 +66,8 @@ class ClickHouseSession:
 
     @contextmanager
     def inserting(self, into: str, select: Callable[[str], str], structure: str, form: str) -> Iterator[IO[bytes]]:
-        """Inserts what `select` makes of the rows that the block writes to the file that it is given."""
-        # It has no name, so a kill leaves no rows behind.
+        """Gives a file for rows in the format `form`. When the block ends, it inserts `select(those rows)`."""
+        # The file has no name, so a killed process leaves no rows on the disk.
         with tempfile.TemporaryFile() as spool:
             yield spool
             if not spool.tell():
@@ -91,7 +81,7 @@ class ClickHouseSession:
                 client.raw_insert(f"{into} {select(f'input({literal(structure)})')}", insert_block=spool, fmt=form)
 
     def await_replicas(self, local: str) -> None:
-        """After an INSERT. A replica that lags would be read short, or replace a partition with nothing."""
+        """Waits until every replica has the rows of an INSERT. One that lags would be read or swapped in short."""
         if self.layout.cluster:
             # Without LIGHTWEIGHT it would wait for merges too.
             self.execute(f"SYSTEM SYNC REPLICA {self.layout.on_cluster} {local} LIGHTWEIGHT")
@@ -109,7 +99,7 @@ class ClickHouseSession:
         self._alter_days(local, days, "DROP PARTITION {}")
 
     def end_others(self, label: str) -> None:
-        """Ends the statements with that log_comment. A server goes on with those of a run that was killed."""
+        """Ends the statements whose log_comment is `label`, because a server goes on with those of a killed run."""
         if not self.is_embedded:
             # On the other shards, a statement runs as the user that the cluster's configuration names.
             user = literal(self.value("SELECT currentUser()"))
@@ -125,7 +115,7 @@ class ClickHouseSession:
 
 
 class ClickHouse:
-    """`name` is how messages call it; the DSN never appears in one."""
+    """The configured server, or the embedded engine. Messages call it by `name`, and never show the DSN."""
 
     def __init__(self, settings: Settings) -> None:
         self.is_embedded = not settings.clickhouse_dsn

@@ -8,7 +8,7 @@ from resources.errors import UsageError
 if TYPE_CHECKING:
     from clickhouse_connect.driver.models import SettingDef
 
-# A project may override these, and a server may forbid them.
+# A project may override these defaults. One that the user's profile forbids is not sent.
 _DEFAULTS = {
     "max_partitions_per_insert_block": "0",
     # No load inserts two rows with one key, and looking for them costs more than the insert.
@@ -17,7 +17,7 @@ _DEFAULTS = {
     "date_time_input_format": "best_effort",
 }
 _LIMITS = ("read", "set", "join", "group_by", "sort", "distinct", "transfer", "result", "timeout")
-# A server is given those that it knows. One that lacks a setting behaves as the value here asks.
+# Nobody may override these. A server too old to know one of them already behaves as its value asks.
 _SAFEGUARDS = {
     "session_timezone": "UTC",
     # An INSERT has reached its shards when it returns, each row by the sharding key, and none is taken for a repeat.
@@ -37,6 +37,8 @@ _SAFEGUARDS = {
     "alter_sync": "2",
     "mutations_sync": "2",
     "distributed_ddl_output_mode": "throw",
+    # A load first ends the statements of a killed run. Mostly there are none, which is an error from version 26.11.
+    "kill_throw_if_noop": "0",
     # A small day leaves some shard's stage empty, and an emptied day all of them.
     "allow_replace_partition_from_empty_source": "1",
 }
@@ -45,7 +47,7 @@ _DDL_WAIT = "distributed_ddl_task_timeout"
 
 
 def changes(server: str, known: Mapping[str, "SettingDef"], given: Mapping[str, str]) -> dict[str, str]:
-    """What to set, where the server has `known` and the session is asked for `given`."""
+    """Returns the settings to send. `known` are the server's present ones, and `given` those that the user chose."""
     for name, value in given.items():
         if name in _SAFEGUARDS or (name, value) == (_DDL_WAIT, "0"):
             raise UsageError(f"The ClickHouse setting {name} keeps loads from losing rows, and cannot be changed.")

@@ -34,12 +34,12 @@ def among(expression: str, values: Iterable[object]) -> str:
 
 
 def on_days(day: str | None, days: Iterable[date] | None) -> str:
-    """`day` is None for an undated table, and `days` for all of a table."""
+    """Returns the condition that a row is on one of the days. It is always true if either argument is None."""
     return "true" if day is None or days is None else among(day, set(days) - {NO_DAY})
 
 
 def day_or_none(day: str | None) -> str:
-    """A row's day as text, because no date type of ClickHouse reaches back to NO_DAY."""
+    """Returns SQL for a row's day, or NO_DAY in an undated table. It is text, because Date cannot hold NO_DAY."""
     return f"toString({day})" if day else literal(NO_DAY)
 
 

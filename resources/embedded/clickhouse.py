@@ -70,5 +70,5 @@ class EmbeddedClickHouse:
 
 @cache
 def embedded_in(home: Path) -> EmbeddedClickHouse:
-    """One for each home, or a process would wait for its own lock."""
+    """Returns the same engine for the same home. With two, a process would wait for its own lock."""
     return EmbeddedClickHouse(home / "clickhouse")
