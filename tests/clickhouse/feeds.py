@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from dwh_assets.project import Project
+from dwh_assets.upkeep.next_migration import clickhouse_steps
 from resources.clickhouse.session import ClickHouse
 from resources.settings import Settings
 from tests.site import Site
@@ -40,6 +41,14 @@ def order(name, **values):
 def written(message, key, text):
     """The message with one value exactly as written."""
     return json.dumps(message | {key: "@"}).replace('"@"', text)
+
+
+def write_draft(site):
+    folder = site.folder / "sql/migrations/clickhouse"
+    folder.mkdir(parents=True, exist_ok=True)
+    text = "\n".join(map(str, clickhouse_steps(Project.open())))
+    (folder / f"{len(list(folder.iterdir())) + 1}_drafted.sql").write_text(text)
+    return text
 
 
 @dataclass

@@ -7,8 +7,9 @@ import pytest
 
 from dwh_assets.loading.inputs.messages.parser import UsualLine, parser_of
 from resources.clickhouse.session import ClickHouse
+from resources.errors import UsageError
 from resources.settings import Settings
-from tests.clickhouse.feeds import EVENT, MESSAGES, ORDER, Feeds, event, written
+from tests.clickhouse.feeds import EVENT, MESSAGES, ORDER, Feeds, event, write_draft, written
 
 NOT_OBJECTS = ["[1, 2]", "null", "7", '"text"', "{", event(1) + " x", event(1)[:-1], "{1: 2.5}", '{"url": 01.5}']
 BAD_EVENTS = {
@@ -86,11 +87,11 @@ def test_the_pattern_of_the_usual_line_changes_no_verdict(site, space, last):
     taps.declare_taps(", ".join(f"{key}: {kind!r}" for key, kind in types.items() if key != "id"))
     sound = dict.fromkeys(types, '"a"') | {"id": "7", "size": "-3", "ok": "true", "seen": "null", "due": '"1.5"'}
     if last == "score":
-        sound |= {"tag": '"t"', "is-new": "false", "score": "0.5"}
+        sound |= {"log.tag": '"t"', "is-new": "false", "score": "0.5"}
     sound[last] = sound.pop(last)
     usual = UsualLine(list(sound), bool(space), [value[0] for value in sound.values()])
     values = ["null", "nul", "1", "1.0", "1e999", "9" * 20, "01", "true", "f", "[]", '{"a":1}']
-    values += ['"5"', '"a,b"', '"a\\"', '"\\""', '"\xff"']
+    values += ['"5"', '"a,b"', '"a\\"', '"\\""', '"\xff"', r'"\ud83d"', r'"\ud83d\ude00"']
     marks = ['"', "\\", ",", "}", "{", " ", ',"x":1', '\\",', '"id":', "n"]
     chance, lines = random.Random(9), []
     for _ in range(5000):
@@ -111,3 +112,83 @@ def test_the_pattern_of_the_usual_line_changes_no_verdict(site, space, last):
         )
     assert found == expected
     assert sum(count for row, count in found.items() if row.startswith("(7, ")) > 200
+
+
+def test_any_json_key_can_be_declared(site):
+    taps = Feeds(site)
+    names = [
+        "@timestamp",
+        "log.level",
+        "_meta",
+        "_key",
+        "_content",
+        "a b",
+        "é",
+        "1",
+        "null",
+        "x`y",
+        'q"\\',
+        "(a|b)*",
+        "%s {x}",
+    ]
+    keys = dict(zip(names, names, strict=True)) | {"part": "_part", "stamp": "_load_ts", "nameless": ""}
+    declared = (f"{json.dumps(name)}: {{type: String, json_key: {json.dumps(key)}}}" for name, key in keys.items())
+    taps.declare_taps(", ".join([*(f"{json.dumps(name)}: String" for name in names), *list(declared)[len(names) :]]))
+    file = site.folder / "sql/ods/taps.sql"
+    file.write_text(file.read_text().replace("key: [id]", 'key: [log.level, _key, id], latest: ["@timestamp"]'))
+    write_draft(site)
+    site.migrate()
+    message = {key: f"of {name}" for name, key in keys.items()}
+    lookalike = {key.replace("log.", "log_"): value for key, value in message.items()}
+    lines = [message | {"id": 1}, message | {"id": 2, "more": [1.5]}, lookalike | {"id": 3}, message | {"id": 1}]
+    taps.land("taps/a.jsonl", [json.dumps(line, ensure_ascii=line["id"] == 2) for line in lines])
+    [warning] = site.sync()["ods.taps"].results
+    assert "'more' is no declared key" in warning.message
+    site.run(days=taps.column("SELECT DISTINCT toDate(_load_ts) FROM ods.taps_v"))
+    found = taps.rows("SELECT * EXCEPT (_file_name, _line_no, _load_id, _load_ts) FROM ods.taps_v ORDER BY id")
+    assert found == [(1, *message.values()), (2, *message.values())]
+    assert taps.rejects("taps") == [("a.jsonl", 3, "keyset_mismatch", "log.level")]
+    assert taps.faults() == []
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ("_load_ts: String", "give it another name, and add json_key: '_load_ts'"),
+        ("_part: String", "give it another name, and add json_key: '_part'"),
+        ("file: String, file.size: UInt8", "add json_key: 'file.size'"),
+        ("other: {type: String, json_key: id}", "another column also reads the key 'id'"),
+        ("note: {type: Nullable(String), required: not_null}", "required contradicts"),
+    ],
+)
+def test_a_contract_that_cannot_work_is_refused_when_its_file_is_read(site, columns, cause):
+    Feeds(site).declare_taps(columns)
+    with pytest.raises(UsageError, match=cause):
+        site.migrate()
+
+
+def test_a_required_string_may_allow_blank_text(site):
+    taps = Feeds(site)
+    taps.declare_taps("note: {type: String, required: not_null}")
+    write_draft(site)
+    site.migrate()
+    notes = [{"note": ""}, {"note": " "}, {"note": "", "more": []}, {"note": None}, {}]
+    taps.land("taps/a.jsonl", [json.dumps({"id": n} | note) for n, note in enumerate(notes)])
+    site.sync()
+    assert taps.rows("SELECT id, note FROM ods.taps_v ORDER BY id") == [(0, ""), (1, " "), (2, "")]
+    assert [reject[2] for reject in taps.rejects("taps")] == ["field_invalid", "keyset_mismatch"]
+
+
+@pytest.mark.parametrize("many_lines", [1, 10**6])
+def test_half_a_surrogate_pair_rejects_a_line_only_in_a_declared_value(feeds, monkeypatch, many_lines):
+    monkeypatch.setattr("dwh_assets.loading.inputs.messages.parse._MANY_LINES", many_lines)
+    url = "/😀\\ud800"
+    texts = ["fine", "cut \ud83d", "\ude00", "\ude00\ud83d", "\ud83d😀", "\\\ud83d", ["\ud83d", 1.5], {"\ud83d": 1}]
+    good = [event(n, url=url, agent=text) for n, text in enumerate(texts)]
+    good += [event(8, url=url, **{"\ud83d": 1}), event(9, url=url, agent="\ud83d").replace("ud83d", "uD83D")]
+    bad = [event(10, url="\ud83d"), event(11, referer="\ude00", agent="x"), event(12, agent="\ud83d")[:-1]]
+    feeds.land("events/a.jsonl", [*good, *bad])
+    feeds.site.sync(MESSAGES)
+    assert feeds.rows("SELECT event_id, url FROM ods.event_v ORDER BY 1") == [(n, url) for n in range(10)]
+    faults = [reject[2:] for reject in feeds.rejects()]
+    assert faults == [("field_invalid", "url"), ("field_invalid", "referer"), ("not_an_object", "")]

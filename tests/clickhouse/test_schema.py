@@ -13,7 +13,7 @@ from resources.clickhouse.settings import changes
 from resources.clickhouse.sql import Layout, literal, statements
 from resources.errors import DwhError, UsageError
 from resources.settings import Settings
-from tests.clickhouse.feeds import DAY, EVENTS, Feeds, event
+from tests.clickhouse.feeds import DAY, EVENTS, Feeds, event, write_draft
 from tests.site import ROOT
 
 PER_DAY = """/*
@@ -30,14 +30,6 @@ columns: {day: Date, taps: UInt64, rows: String}
 */
 SELECT toDate(_load_ts) AS day, count() AS taps, toString(getSetting('max_block_size')) AS rows
 FROM ods.taps WHERE id != 9 GROUP BY day"""
-
-
-def write_draft(site):
-    folder = site.folder / "sql/migrations/clickhouse"
-    folder.mkdir(parents=True, exist_ok=True)
-    text = "\n".join(map(str, clickhouse_steps(Project.open())))
-    (folder / f"{len(list(folder.iterdir())) + 1}_drafted.sql").write_text(text)
-    return text
 
 
 @pytest.fixture

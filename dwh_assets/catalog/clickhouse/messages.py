@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints
 
 from asset_checks import messages as checks
 from asset_checks.check import Check
-from dwh_assets.catalog.clickhouse.contract import TYPES, MessageColumn, rule_of
+from dwh_assets.catalog.clickhouse.contract import MessageColumn, mistakes_in_contract
 from dwh_assets.catalog.clickhouse.table import (
     LOAD_TS,
     ClickHouseHeader,
@@ -52,7 +52,7 @@ class MessageHeader(ClickHouseHeader):
     parses: str
     key: Names
     partition: None = None
-    columns: dict[ColumnName, MessageColumn]  # type: ignore[assignment]
+    columns: dict[str, MessageColumn]  # type: ignore[assignment]
     # Of the messages with one key, the one with the greatest values here is kept. Among equals, the first to arrive.
     latest: tuple[str, ...] = ()
 
@@ -167,9 +167,7 @@ class MessageTable(ClickHouseTable):
             yield f"parses names {self.header.parses}, which is not the table of a message feed"
         if len(self.reject_tables(catalog)) != 1:
             yield f"exactly one table file must say rejects_of: {self.name}"
-        for name, column in columns.items():
-            if not rule_of(column):
-                yield f"columns.{name}: a message cannot fill {column.type}; use {'String' if column.holds else TYPES}"
+        yield from mistakes_in_contract(columns)
         for name in self.header.latest:
             if name not in columns or columns[name].is_optional:
                 yield f"latest names {name}, which is not a required column"

@@ -18,12 +18,12 @@ T = TypeVar("T")
 
 
 class Unreadable(Exception):
-    """Says why."""
+    """A file is refused whole. The message gives the reason, worded to follow the file's name."""
 
 
 @dataclass(frozen=True)
 class Prefix:
-    """The first bytes of a file's pieces."""
+    """The size and digest of a file's beginning, counted after BOMs and CRs are removed."""
 
     size: int = 0
     digest: str = hashlib.sha256().hexdigest()
@@ -31,18 +31,20 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Reading:
+    """What one pass over a file has found."""
+
     digest: str
-    # Up to the last finished line.
+    # The file up to the end of its last finished line.
     whole: Prefix
-    # How much of it an earlier, shorter file has brought.
+    # How many of those bytes were already taken from an earlier, shorter file of this name.
     skip: int
-    # The lines after that, without the blank ones.
+    # How many lines that are not blank follow those bytes.
     lines: int
     is_cut_short: bool
 
 
 def pieces(file: LandedFile) -> Iterator[bytes]:
-    """Whole lines, without a BOM or a CR at their ends. Only the last line of the file can lack its LF."""
+    """Yields the file in pieces of whole lines, without BOMs or CRs. Only its last line can lack an LF."""
     try:
         with file.open() as content:
             while piece := content.read(LONGEST_LINE):
@@ -58,7 +60,7 @@ def pieces(file: LandedFile) -> Iterator[bytes]:
 
 
 def read(file: LandedFile, taken: Collection[Prefix]) -> Reading:
-    """`taken` is what the files of this name held before."""
+    """Counts and hashes the file's lines. `taken` is what the files of this name held when they were loaded."""
     digest, size, number, lines, skip, tail = hashlib.sha256(), 0, 0, 0, 0, b""
     split = ((piece, _split(piece)) for piece in pieces(file))
     for piece, rows in _ahead(split) if file.size > LONGEST_LINE else split:
@@ -84,7 +86,7 @@ def read(file: LandedFile, taken: Collection[Prefix]) -> Reading:
 
 
 def numbered(file: LandedFile, skip: int) -> Iterator[tuple[int, bytes]]:
-    """The pieces after the first `skip` bytes, each with the number of its first line."""
+    """Yields the pieces after the first `skip` bytes, each with the number of its first line."""
     number = 1
     for piece in pieces(file):
         if skip < len(piece):
@@ -93,7 +95,7 @@ def numbered(file: LandedFile, skip: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """Fetches the next on another core. Unpacking and hashing both let go of the interpreter."""
+    """Yields the items while another thread fetches the next one. Unpacking and hashing both release the GIL."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -102,7 +104,7 @@ def _ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 def _split(piece: bytes) -> list[bytes]:
-    """Its lines, with their LF. This takes a quarter of the time of bytes.split, or even of bytes.count."""
+    """Returns the piece's lines with their LF, in a quarter of the time of bytes.split or even bytes.count."""
     return io.BytesIO(piece).readlines()
 
 
@@ -111,7 +113,7 @@ def _filled(rows: list[bytes]) -> int:
 
 
 def _is_finished(line: bytes) -> bool:
-    """Whether a last line without its LF is anything but the beginning of an object."""
+    """Tells whether a last line without an LF is complete. Only the beginning of a JSON object is not."""
     try:
         json.loads(line.decode(errors="replace"), parse_int=str, strict=False)
     except json.JSONDecodeError as error:

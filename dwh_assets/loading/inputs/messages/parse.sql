@@ -4,7 +4,8 @@
      unchanged  it is published as it is
      replaces   it takes the place of a published row
      kept       the contract has changed and would reject it, but it is published and stays so
-   A row whose _fate is `contested` is no line, and names only a key that has more than one message. #}
+   A row whose _fate is `contested` is no line, and names only a key that has more than one message.
+   Aliases start with _dwh_, which no declared column may. #}
 
 {% set place = "_load_ts, _file_name, _line_no" %}
 
@@ -40,39 +41,39 @@ HAVING count() > 1
 {# `values` are the columns that tell whether a line that is published already has changed. Without the 0 after them,
    version 24.8 names the tuple's members on one side of the UNION only. #}
 {% macro rank(parsed, published, key, latest, values) %}
-{% set compared = key ~ ", " ~ place ~ ", cityHash64(toJSONString(tuple(" ~ (values or "0") ~ ", 0))) AS _content" %}
-{% set ranks %}{% for name in latest %}, {{ name }} AS _rank_{{ loop.index }}{% endfor %}{% endset %}
+{% set compared = key ~ ", " ~ place ~ ", cityHash64(toJSONString(tuple(" ~ (values or "0") ~ ", 0))) AS _dwh_content" %}
+{% set ranks %}{% for name in latest %}, {{ name }} AS _dwh_rank_{{ loop.index }}{% endfor %}{% endset %}
 {% set contested %}SELECT {{ key }} FROM {{ parsed }} WHERE _fate = 'contested'{% endset %}
 INSERT INTO {{ parsed }} ({{ place }}, _fate)
 SELECT
     {{ place }},
     multiIf(
-        ({{ place }}) != _best.1, 'outranked',
-        NOT _best.2 AND _content = _best.3, 'unchanged',
-        NOT _is_new, 'replaces',
+        ({{ place }}) != _dwh_best.1, 'outranked',
+        NOT _dwh_best.2 AND _dwh_content = _dwh_best.3, 'unchanged',
+        NOT _dwh_is_new, 'replaces',
         ''
-    ) AS _verdict
+    ) AS _dwh_verdict
 FROM (
     SELECT
-        {{ place }}, _is_staged, _content,
-        first_value((({{ place }}), _is_staged, _content)) OVER rivals AS _best,
-        min(_is_staged) OVER rivals AS _is_new
+        {{ place }}, _dwh_is_staged, _dwh_content,
+        first_value((({{ place }}), _dwh_is_staged, _dwh_content)) OVER rivals AS _dwh_best,
+        min(_dwh_is_staged) OVER rivals AS _dwh_is_new
     FROM (
-        SELECT {{ compared }}{{ ranks }}, 0 AS _is_staged
+        SELECT {{ compared }}{{ ranks }}, 0 AS _dwh_is_staged
         FROM {{ published }} FINAL
         WHERE ({{ key }}) GLOBAL IN ({{ contested }})
         UNION ALL
-        SELECT {{ compared }}{{ ranks }}, 1 AS _is_staged
+        SELECT {{ compared }}{{ ranks }}, 1 AS _dwh_is_staged
         FROM {{ parsed }}
         WHERE _fate = '' AND ({{ key }}) GLOBAL IN ({{ contested }})
     )
     WINDOW rivals AS (
         PARTITION BY {{ key }}
-        ORDER BY {% for name in latest %}_rank_{{ loop.index }} DESC, {% endfor %}{{ place }}, _is_staged
+        ORDER BY {% for name in latest %}_dwh_rank_{{ loop.index }} DESC, {% endfor %}{{ place }}, _dwh_is_staged
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
     )
 )
-WHERE _is_staged AND _verdict != ''
+WHERE _dwh_is_staged AND _dwh_verdict != ''
 {% endmacro %}
 
 {% macro keep(parsed, published, is_rejected, these) %}
@@ -87,13 +88,13 @@ SELECT toString(_load_ts), _fate, count() FROM {{ parsed }} WHERE _fate != 'cont
 {% endmacro %}
 
 {% macro unknown_keys(parsed) %}
-SELECT toDate(_load_ts) AS _day, leftUTF8(_key, 80), count() AS _lines, min(_file_name)
+SELECT toDate(_load_ts) AS _dwh_day, leftUTF8(_dwh_key, 80), count() AS _dwh_lines, min(_file_name)
 FROM {{ parsed }}
-ARRAY JOIN _unknown_keys AS _key
+ARRAY JOIN _unknown_keys AS _dwh_key
 WHERE _fate = ''
-GROUP BY _day, _key
-ORDER BY _lines DESC, _key
-LIMIT 100 BY _day
+GROUP BY _dwh_day, _dwh_key
+ORDER BY _dwh_lines DESC, _dwh_key
+LIMIT 100 BY _dwh_day
 {% endmacro %}
 
 {% macro rejects_by_file(parsed, is_rejected) %}

@@ -17,7 +17,7 @@ parseDateTime64BestEffortOrNull(if(match({{ text }}, {{ field.pattern }}), upper
 {% endif %}
 {% endmacro %}
 
-{# By the first byte of a value's JSON text. #}
+{# Tells a value's JSON type from the first byte of its text. #}
 {% macro is_kind(kind, token, re) %}
 {% set first = "reinterpretAsUInt8(" ~ token ~ ")" %}
 {% if kind == "string" %}
@@ -40,11 +40,14 @@ NOT (
 )
 {% if not field.is_optional %}
 OR _value_{{ n }} IS NULL
-{% if field.rule.conversion == "text" %}
+{% if field.rule.conversion == "text" and not field.may_be_blank %}
 OR empty(trimLeft(assumeNotNull(_value_{{ n }})))
 {% endif %}
 {% elif field.rule.conversion != "text" %}
-OR (_value_{{ n }} IS NULL AND _texts.{{ n }} IS NOT NULL)
+OR (_value_{{ n }} IS NULL AND {{ field.text }} IS NOT NULL)
+{% endif %}
+{% if field.rule.conversion in ("text", "nested") %}
+OR (_has_lone_surrogate AND position(_token_{{ n }}, {{ re.lone_surrogate }}) > 0)
 {% endif %}
 {% endmacro %}
 
@@ -68,7 +71,7 @@ FROM (
         *,
         multiIf(
             {% for field in fields %}
-            {{ "0" if field.is_optional else "_texts." ~ loop.index ~ " IS NULL AND _token_" ~ loop.index ~ " = ''" }}, {{ loop.index }},
+            {{ "0" if field.is_optional else field.text ~ " IS NULL AND _token_" ~ loop.index ~ " = ''" }}, {{ loop.index }},
             {% endfor %}
             0
         ) AS _missing,
@@ -87,7 +90,7 @@ FROM (
         SELECT
             *
             {% for field in fields %}
-            , {{ convert(field, "_texts." ~ loop.index, re) }} AS _value_{{ loop.index }}
+            , {{ convert(field, field.text, re) }} AS _value_{{ loop.index }}
             , (_pairs.2)[indexOf(_pairs.1, {{ field.key }})] AS _token_{{ loop.index }}
             {% endfor %}
         FROM (
@@ -98,17 +101,24 @@ FROM (
             FROM (
                 SELECT
                     *,
-                    {# The 0 that is added and cut off again keeps the last search from starting inside a string. #}
+                    {# What is added and cut off again gives the last search a match, so that it never starts inside
+                       a string or a surrogate pair. #}
                     multiIf(
                         _is_plain, '',
-                        NOT match(raw_text, {{ re.has_long_number }}), raw_text,
-                        substring(replaceRegexpAll(raw_text || ' 0', {{ re.next_number }}, {{ re.marked }}), 1, -7)
+                        NOT match(_line, {{ re.has_long_number }}), _line,
+                        substring(replaceRegexpAll(_line || ' 0', {{ re.next_number }}, {{ re.marked }}), 1, -7)
                     ) AS _odd
                 FROM (
                     SELECT
                         file_name, line_no, raw_text, _load_ts,
-                        {{ "match(raw_text, " ~ re.usual ~ ")" if "usual" in re else "0" }} AS _is_usual,
-                        if(_is_usual, 1, match(raw_text, {{ re.plain }})) AS _is_plain
+                        if(multiSearchAny(raw_text, ['\\ud', '\\uD']), NOT isValidJSON(raw_text), 0) AS _has_lone_surrogate,
+                        {{ "match(raw_text, " ~ re.usual ~ ") > _has_lone_surrogate" if "usual" in re else "0" }} AS _is_usual,
+                        if(_is_usual, 1, match(raw_text, {{ re.plain }}) > _has_lone_surrogate) AS _is_plain,
+                        multiIf(
+                            _is_plain, '',
+                            NOT _has_lone_surrogate, raw_text,
+                            substring(replaceRegexpAll(raw_text || ' \\ud800', {{ re.next_lone_surrogate }}, '\\1' || {{ re.lone_surrogate }}), 1, -4)
+                        ) AS _line
                     FROM {{ lines }}
                 )
             )

@@ -23,7 +23,7 @@ class Parcel:
 def send(
     sessions: Sequence[ClickHouseSession], parcels: Sequence[Parcel], into: str, select: Callable[[str], str]
 ) -> None:
-    """The sessions take turns to read, so that one inserts while the next reads on."""
+    """Inserts the files' new lines. The sessions take turns to read, so that one inserts while the next reads on."""
     rows, reading = _rows(parcels), threading.Lock()
 
     def work(session: ClickHouseSession) -> None:
