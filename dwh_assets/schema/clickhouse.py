@@ -10,6 +10,7 @@ from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step, by_table, missing_layers
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.migrations import Migration
+from resources.clickhouse.cluster import refuse_other_cluster, with_existing_uuid
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import listed, literal, quote, statements
 from resources.errors import DwhError, UsageError
@@ -21,6 +22,7 @@ _UNDO = "drop what it creates or adds, last first, and restore from a backup wha
 def migrate_clickhouse(session: ClickHouseSession, catalog: Catalog, consent: Consent) -> Iterator[Migration]:
     """Applies the pending migrations. ClickHouse has no transactions, so one that is cut short runs again whole."""
     if not session.exists(RECORD.dist):
+        refuse_other_cluster(session, RECORD.dist)
         _run(session, "\n".join([_create_database("meta"), _create_local(RECORD), _create_distributed(RECORD)]))
     for migration in pending_in_clickhouse(session, catalog.folder):
         consent.use_for(str(migration), _losses(session, migration, catalog))
@@ -63,7 +65,7 @@ def draft(session: ClickHouseSession, catalog: Catalog) -> Iterator[Step]:
 
 def _run(session: ClickHouseSession, script: str) -> None:
     for statement in statements(session.layout.render(script)):
-        session.execute(statement)
+        session.execute(with_existing_uuid(session, statement))
 
 
 def _mend(difference: Difference, store: Store) -> Step:

@@ -8,6 +8,7 @@ from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
 from dwh_assets.schema.drift import Difference as Difference
 from dwh_assets.schema.drift import compare
 from dwh_assets.schema.migrations import Migration, pending
+from resources.clickhouse.cluster import refuse_other_cluster
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import among, literal
 from resources.errors import UsageError
@@ -23,7 +24,11 @@ RECORD = Store(
 
 
 def pending_in_clickhouse(session: ClickHouseSession, sql_folder: Path) -> list[Migration]:
-    applied = session.rows(f"SELECT number, name, checksum FROM {RECORD.dist}") if session.exists(RECORD.dist) else []
+    """Returns the migrations that are not applied. Every load and migration asks this before it writes."""
+    applied = []
+    if session.exists(RECORD.dist):
+        refuse_other_cluster(session, RECORD.dist)
+        applied = session.rows(f"SELECT number, name, checksum FROM {RECORD.dist}")
     return pending(sql_folder / SERIES, {number: (name, checksum) for number, name, checksum in applied})
 
 

@@ -18,6 +18,7 @@ from tests.clickhouse.feeds import Feeds
 from tests.site import ROOT
 
 DATABASES = ("meta", "stg", "ods", "dm", "ads")
+emulated = pytest.mark.skipif("DWH_TEST_CLICKHOUSE_DSN" in os.environ, reason="it looks into the emulated shards")
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,8 @@ LEAKS = [
     f"SELECT CAST({SECRET}, 'Enum8(''a'' = 1)')",
     f"SELECT toInt8({SECRET} || ' (UNKNOWN_TABLE) DB::Exception: ' || {SECRET})",
     "SELECT accurateCast(materialize(79 * 1000000 + 161234), 'Int8')",
+    # This one fails after the first rows have been sent.
+    f"SELECT toInt8(if(number < 150000, '1', {SECRET})) FROM numbers(200000)",
     f"SELECT * FROM format(TabSeparated, 'a String, b Int8', unhex('{(b'alice' + bytes([9]) + b'alice').hex()}'))",
 ]
 

@@ -1,22 +1,19 @@
 """On two shards."""
 
-import os
 import random
 from collections import Counter
 from datetime import timedelta
-
-import pytest
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
 from resources.clickhouse.session import ClickHouseSession
 from resources.errors import DwhError
+from tests.clickhouse.conftest import emulated
 from tests.clickhouse.feeds import DAY, EVENTS, MESSAGES, event, order
 from tests.conftest import BOOKINGS
 
 BAD = ["oops", "oops", "{}", event(-1)]
 COUNTS = {"not_an_object": 2, "keyset_mismatch": 1, "field_invalid": 1}
-emulated = pytest.mark.skipif("DWH_TEST_CLICKHOUSE_DSN" in os.environ, reason="it looks into the emulated shards")
 
 
 def test_one_row_per_key_whatever_the_order_of_arrival(sharded):
