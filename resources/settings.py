@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from dotenv import dotenv_values
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
 from resources.embedded.postgres import EmbeddedPostgres
+from resources.env_file import read_env_file
 from resources.errors import UsageError
 from resources.postgres.session import Server
 
@@ -25,6 +25,8 @@ class DemoNote(BaseModel):
 
     source: str
     first_day: date
+    # The checksums of the project's migrations that the demo applied.
+    migrations: tuple[str, ...] = ()
 
     @staticmethod
     def path(home: Path) -> Path:
@@ -58,6 +60,13 @@ class Settings(BaseModel):
             raise ValueError(f"unknown time zone {name!r}; use an IANA name such as Europe/Moscow") from None
         return name
 
+    @field_validator("start_date", mode="before")
+    @classmethod
+    def _is_year_first(cls, day: object) -> object:
+        if isinstance(day, str) and not re.match(r"\d{4}-\d\d-\d\d", day):
+            raise ValueError(f"{day!r} is not written as YYYY-MM-DD, such as 2025-03-14")
+        return day
+
     @classmethod
     def load(cls) -> Self:
         """Reads the environment, over the project's `.env.<DWH_ENV>` file."""
@@ -68,11 +77,11 @@ class Settings(BaseModel):
         file = project / f".env.{env}"
         if env != "dev" and not file.is_file() and not os.environ.get("DWH_GREENPLUM_DSN"):
             raise UsageError(f"Environment {env} has no settings. Write them to {file}, or set DWH_GREENPLUM_DSN.")
-        values = dotenv_values(file, interpolate=False, encoding="utf-8-sig") | {
-            name: value for name, value in os.environ.items() if value
-        }
+        in_file = read_env_file(file)
+        values = in_file | {name: value for name, value in os.environ.items() if value}
         given = {name[4:].lower(): value for name, value in values.items() if name.startswith("DWH_") and value}
         _refuse_misspelt(given)
+        _refuse_unknown(file, in_file)
         # Each environment has a home of its own, or they would share the embedded servers.
         home = (project / Path(given.get("home", ".dwh" if env == "dev" else f".dwh/{env}")).expanduser()).resolve()
         found = {
@@ -163,3 +172,13 @@ def _refuse_misspelt(given: Collection[str]) -> None:
         close = difflib.get_close_matches(name, unset, 1, 0.9 if name.endswith("_dsn") else 0.8)
         if close and f"DWH_{name.upper()}" not in variables() and not _ALERTS.fullmatch(name):
             raise UsageError(f"DWH_{name.upper()} is no setting. Did you mean DWH_{close[0].upper()}?")
+
+
+def _refuse_unknown(file: Path, names: Collection[str]) -> None:
+    """Refuses a name in the file that is meant as a setting and is none. Other programs' variables may be there too."""
+    for name in names:
+        is_known = name in variables() or re.fullmatch(r"DWH_(\w+_(?i:dsn)|ALERTS_\w+)", name)
+        close = difflib.get_close_matches(name.upper(), set(variables()).difference(names), 1, 0.8)
+        if not is_known and (close or name.upper().startswith("DWH")):
+            known = f"The settings are {', '.join(sorted(variables()))} and DWH_<SOURCE>_DSN."
+            raise UsageError(f"{file}: {name} is no setting. {f'Did you mean {close[0]}?' if close else known}")
