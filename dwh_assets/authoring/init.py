@@ -1,10 +1,13 @@
-"""A new project's first files."""
+"""A new project's first files and folders."""
 
 import shutil
 from datetime import date
 from pathlib import Path
 
+from dwh_assets.catalog.clickhouse.messages import RawTable
+from dwh_assets.catalog.feeds import FeedTable
 from dwh_assets.catalog.project import example_folder
+from dwh_assets.project import Project
 from resources.errors import UsageError
 from resources.settings import Settings
 
@@ -16,6 +19,15 @@ def own_sql(settings: Settings) -> Path:
     if not (folder := settings.project / "sql").is_dir():
         raise UsageError(f"{settings.project} is not a project: it has no sql/. Make one with dwh init.")
     return folder
+
+
+def make_feed_folders(project: Project) -> None:
+    """Makes the folders into which files are delivered. A landing folder outside the home is left to its owner."""
+    landing = project.settings.landing_dir
+    for table in project.catalog:
+        if isinstance(table, FeedTable | RawTable) and landing.is_relative_to(project.settings.home):
+            project.settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (landing / table.header.feed).mkdir(parents=True, exist_ok=True)
 
 
 def create_project(folder: Path, example: bool) -> None:

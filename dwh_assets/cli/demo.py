@@ -56,9 +56,8 @@ def demo(
         print(f"The source now runs to {scenario.advance(Project.open(), advance)}. Load it with dwh sync.")
         return
     project, days, bookings_per_day = Project.open(), days or _DAYS, bookings_per_day or _BOOKINGS_PER_DAY
-    scenario.refuse_own_databases(project)
-    print(f"Generating {days} day{'s' * (days > 1)} of about {bookings_per_day:,} bookings", flush=True)
-    scenario.create(project, days, bookings_per_day)
+    started = f"Generating {days} day{'s' * (days > 1)} of about {bookings_per_day:,} bookings"
+    scenario.create(project, days, bookings_per_day, on_start=lambda: print(started, flush=True))
 
     from dwh_assets.cli.runner import Runner
     from dwh_assets.cli.status import show_status

@@ -29,6 +29,7 @@ def migrate(
 
 
 def _apply(allow_data_loss: bool) -> None:
+    from dwh_assets.authoring.init import make_feed_folders
     from dwh_assets.project import Project
     from dwh_assets.upkeep.migrate import first_drift, migrate_project
     from resources.interrupts import on_interrupt
@@ -38,6 +39,7 @@ def _apply(allow_data_loss: bool) -> None:
         for migration in migrate_project(project, allow_data_loss):
             print(f"Applied {migration}", flush=True)
             applied += 1
+    make_feed_folders(project)
     if drift := first_drift(project):
         print(f"Every migration is applied, and {drift}. Run dwh migrate --draft NAME.")
     elif not applied:

@@ -7,6 +7,7 @@ from datetime import date
 
 from asset_checks.volume import Trend
 from dwh_assets.demo import scenario
+from dwh_assets.demo.source import run_scripts
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.loading.state.ledger import bookkeeping
 from dwh_assets.project import Project
@@ -114,7 +115,7 @@ def _source(project: Project) -> Iterator[Session]:
     if not project.settings.demo:
         raise UsageError("There is no demo in this home. Run dwh demo first.")
     with Server(lambda: dsn, "the demo's source", project.settings.timezone).session() as session:
-        session.execute(SQL.notebook())
+        run_scripts(session, ["notebook"])
         yield session
 
 

@@ -1,13 +1,5 @@
 {# Each fault spoils rows on or near the day given, and returns for each its day and the statement that mends it. #}
 
-{% macro notebook() %}
-CREATE TABLE IF NOT EXISTS demo.faults (
-    name text PRIMARY KEY,
-    remedy text NOT NULL,
-    injected_at timestamptz NOT NULL DEFAULT now()
-)
-{% endmacro %}
-
 {% macro middle_day() %}
 SELECT first_day + (least(last_day, current_date) - first_day) / 2 FROM demo.state
 {% endmacro %}

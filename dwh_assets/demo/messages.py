@@ -3,16 +3,14 @@
 import gzip
 import json
 import random
-import shutil
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
+from dwh_assets.demo import source
 from dwh_assets.project import Project
-from resources.embedded.clickhouse import embedded_in
-from resources.postgres.session import Server
 
 Message = dict[str, Any]
 Booking = tuple[date, str, datetime, Decimal, list[str]]
@@ -20,6 +18,8 @@ Booking = tuple[date, str, datetime, Decimal, list[str]]
 _FEEDS = ("events", "orders")
 # A folder of their own keeps the demo's files apart from any of the user's.
 _FOLDER = "demo"
+# Matches the names that the demo gives its files in a feed's folder.
+NAMES = rf"{_FOLDER}/(events|orders)_\d{{4}}-\d\d-\d\d\.jsonl(\.gz)?"
 _SITE = "https://airline.example"
 _VISIT = (("view", "/"), ("search", "/flights"), ("purchase", "/checkout"))
 _CAMPAIGNS = (None, ("newsletter", "email", "spring"), ("search", "cpc", "brand"))
@@ -38,16 +38,9 @@ ORDER BY day, book_ref
 """
 
 
-def reset(project: Project) -> None:
-    """Removes what an earlier demo left."""
-    embedded_in(project.settings.home).erase()
-    for feed in _FEEDS:
-        shutil.rmtree(project.settings.landing_dir / feed / _FOLDER, ignore_errors=True)
-
-
 def deliver(project: Project, source_dsn: str, days: int) -> None:
     """Writes the files for the source's last `days` days."""
-    with Server(lambda: source_dsn, "the demo's source", "UTC").session() as session:
+    with source.connected(source_dsn) as session:
         bookings = session.rows(_BOOKINGS, [days, _ONLINE_PER_DAY])
     events, orders = (project.settings.landing_dir / feed / _FOLDER for feed in _FEEDS)
     for folder in (events, orders):

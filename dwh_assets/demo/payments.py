@@ -9,19 +9,13 @@ from pathlib import Path
 from dwh_assets.demo import source
 from dwh_assets.project import Project
 from resources.files.landing import QUIET_SECONDS
-from resources.postgres.session import Server, Session
+from resources.postgres.session import Session
 from resources.sql import Statements
 
 SQL = Statements(__file__)
-# The landing folder may hold files of the user's too.
 _PREFIX = "demo_"
-
-
-def reset(project: Project) -> None:
-    """Removes what an earlier demo left."""
-    for feed in ("payments", "holidays"):
-        for path in (project.settings.landing_dir / feed).glob(f"{_PREFIX}*"):
-            path.unlink()
+# Matches the names that the demo gives its files in a feed's folder.
+NAMES = rf"{_PREFIX}(history|\d{{4}}-\d\d-\d\d|\d{{4}}_\d{{4}})\.(csv|csv\.gz|ctl)"
 
 
 def deliver(project: Project, source_dsn: str, days: int) -> None:
@@ -29,7 +23,7 @@ def deliver(project: Project, source_dsn: str, days: int) -> None:
     state, landing = source.state(source_dsn), project.settings.landing_dir
     assert state
     first, end = state.last_day - timedelta(days - 1), state.last_day + timedelta(1)
-    with Server(lambda: source_dsn, "the demo's source", "UTC").session() as session:
+    with source.connected(source_dsn) as session:
         if first == state.first_day < state.last_day:
             _write(session, SQL.payments(first, state.last_day), landing / "payments", "history", packed=True)
             first = state.last_day

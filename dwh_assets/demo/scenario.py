@@ -1,40 +1,31 @@
 """The demo in a home: its source, and an empty warehouse for it. It touches only the embedded servers."""
 
+from collections.abc import Callable
 from datetime import date, datetime, time
+from itertools import islice
 from zoneinfo import ZoneInfo
 
-from dwh_assets.demo import messages, payments, source
+from dwh_assets.demo import messages, ownership, payments, source
 from dwh_assets.project import Project
 from dwh_assets.upkeep.migrate import migrate_project
+from resources.embedded.clickhouse import embedded_in
 from resources.errors import UsageError
-from resources.settings import DemoNote, Settings
-from resources.sql import quote
+from resources.settings import DemoNote
 from resources.warehouse import lock_until_close
 
-SOURCE = "bookings"
 _FILES = (payments, messages)
+_THINGS_NAMED = 3
 
 
-def refuse_own_databases(project: Project) -> None:
-    settings = project.settings
-    engines = {
-        "GREENPLUM": settings.greenplum_dsn,
-        "CLICKHOUSE": settings.clickhouse_dsn,
-        "DAGSTER": settings.dagster_dsn,
-    }
-    if configured := [f"DWH_{name}_DSN" for name, dsn in engines.items() if dsn]:
-        raise UsageError(f"The demo never writes to a database of yours. Unset {' and '.join(configured)} first.")
-    _refuse_own_source(project)
-
-
-def create(project: Project, days: int, bookings_per_day: int) -> None:
-    refuse_own_databases(project)
-    settings, dsn = project.settings, source_dsn(project)
-    _empty_warehouse(project)
-    source.create(dsn, days=days, bookings_per_day=bookings_per_day, last_day=settings.today())
-    _leave_note(settings, dsn)
+def create(project: Project, days: int, bookings_per_day: int, on_start: Callable[[], None] = lambda: None) -> None:
+    """Replaces the home's demo by a new one, and migrates its warehouse. Loads nothing."""
+    _refuse_own_databases(project)
+    dsn = source_dsn(project)
+    _remove_earlier_demo(project)
+    on_start()
+    source.create(dsn, days=days, bookings_per_day=bookings_per_day, last_day=project.settings.today())
+    _leave_note(project, dsn)
     for files in _FILES:
-        files.reset(project)
         files.deliver(project, dsn, days)
     list(migrate_project(project))
 
@@ -48,39 +39,44 @@ def advance(project: Project, days: int) -> date:
 
 
 def source_dsn(project: Project) -> str:
-    _refuse_own_source(project)
+    if source.NAME not in project.catalog.sources:
+        raise UsageError("The demo needs the airline's tables. Run it in a folder outside this project.")
+    if source.NAME in project.settings.source_dsns:
+        raise UsageError(f"The demo has a source of its own. Unset DWH_{source.NAME.upper()}_DSN first.")
     return project.settings.embedded.dsn("demo")
 
 
-def _refuse_own_source(project: Project) -> None:
-    if SOURCE not in project.catalog.sources:
-        raise UsageError("The demo needs the airline's tables. Run it in a folder outside this project.")
-    if SOURCE in project.settings.source_dsns:
-        raise UsageError(f"The demo has a source of its own. Unset DWH_{SOURCE.upper()}_DSN first.")
+def _refuse_own_databases(project: Project) -> None:
+    names = ("greenplum_dsn", "clickhouse_dsn", "dagster_dsn")
+    if configured := [f"DWH_{name.upper()}" for name in names if getattr(project.settings, name)]:
+        raise UsageError(f"The demo never writes to a database of yours. Unset {' and '.join(configured)} first.")
 
 
-def _empty_warehouse(project: Project) -> None:
-    """Only of an earlier demo."""
+def _remove_earlier_demo(project: Project) -> None:
+    """Empties the warehouse, ClickHouse and the landing folder, unless anything there is not the demo's."""
+    home = project.settings.home
     with project.engines.warehouse.session() as session:
         lock_until_close(session, "turn")
-        if not session.exists("meta.facts"):
-            return
-        if session.rows("SELECT 1 FROM meta.facts WHERE name = 'own_source'"):
+        if found := list(islice(ownership.not_of_the_demo(project, session), _THINGS_NAMED + 1)):
             raise UsageError(
-                f"The warehouse in {project.settings.home} has been loaded from a source of yours, "
-                "and the demo would replace it. Set DWH_HOME to another folder."
+                f"A new demo would replace all in {home}, which holds what the demo did not make: "
+                f"{'; '.join(found[:_THINGS_NAMED])}{'; and more' * (len(found) > _THINGS_NAMED)}. "
+                "Set DWH_HOME to another folder. Or, to discard it all, run dwh stop and delete this one."
             )
-        layers = {"meta", "dq", "changes", *(table.layer for table in project.catalog)}
-        session.execute(f"DROP SCHEMA IF EXISTS {', '.join(map(quote, layers))} CASCADE")
+        session.execute(ownership.SQL.drop_everything())
         session.commit()
+        embedded_in(home).erase()
+        for path in ownership.landed(project.settings.landing_dir, by_the_demo=True):
+            path.unlink()
 
 
-def _leave_note(settings: Settings, dsn: str) -> None:
-    state = source.state(dsn)
+def _leave_note(project: Project, dsn: str) -> None:
+    settings, state = project.settings, source.state(dsn)
     assert state
     # The source's days are those of UTC.
     first = datetime.combine(state.first_day, time(), ZoneInfo("UTC")).astimezone(ZoneInfo(settings.timezone))
+    applied = tuple(migration.checksum for migration in ownership.project_migrations(project.catalog.folder))
     path = DemoNote.path(settings.home)
     draft = path.with_suffix(".draft")
-    draft.write_text(DemoNote(source=SOURCE, first_day=first.date()).model_dump_json())
+    draft.write_text(DemoNote(source=source.NAME, first_day=first.date(), migrations=applied).model_dump_json())
     draft.replace(path)

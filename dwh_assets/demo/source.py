@@ -4,21 +4,20 @@ Every value is a hash of the seed and of what it describes, and the generator ke
 `demo`. So one pass over many days equals many passes over one, and edits to the source do not derail it.
 """
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
-from importlib.resources import files
-
-import psycopg2
-from psycopg2.extensions import connection as Connection
-from psycopg2.extensions import cursor as Cursor
+from pathlib import Path
 
 from resources.errors import UsageError
 from resources.interrupts import on_interrupt
-from resources.postgres.session import StatementError
+from resources.postgres.session import Server, Session
 
+# The name by which the airline's table files know this source.
+NAME = "bookings"
 ONE_DAY = timedelta(days=1)
+_LAYOUT = ("tables", "generator", "airports", "fleet", "timetable")
 
 
 @dataclass(frozen=True)
@@ -32,81 +31,73 @@ class DemoState:
 
 
 def create(dsn: str, *, days: int, bookings_per_day: int, last_day: date, seed: int = 1) -> None:
-    """Replace the schemas `bookings` and `demo`. A day's bookings vary around bookings_per_day with the weekday."""
+    """Replaces the schemas `bookings` and `demo`. A day's bookings vary around bookings_per_day with the weekday."""
     if days < 1 or bookings_per_day < 1:
         raise UsageError("The demo needs at least one day and one booking a day.")
     target = DemoState(last_day - (days - 1) * ONE_DAY, last_day, bookings_per_day, seed)
-    with _connected(dsn) as connection:
-        with _transaction(connection) as cursor:
-            _run(cursor, ["tables", "generator", "airports", "fleet", "timetable"], asdict(target))
-            _live_through(cursor, target, since=target.first_day)
-            # Building an index once is several times faster than keeping it up during the load.
-            _run(cursor, ["keys"], {})
-        _vacuum(connection)
+    with connected(dsn) as session:
+        run_scripts(session, _LAYOUT, asdict(target))
+        _live_through(session, target, since=target.first_day)
+        # Building an index once is several times faster than keeping it up during the load.
+        run_scripts(session, ["keys"])
+        _commit_and_vacuum(session)
+
+
+def make_empty(session: Session) -> None:
+    """Makes every object that a demo's source may have, without any bookings. It commits nothing."""
+    run_scripts(session, [*_LAYOUT, "keys", "notebook"], asdict(DemoState(date.today(), date.today(), 1, 1)))
 
 
 def advance(dsn: str, days: int = 1) -> date:
-    """Move the source on, one transaction a day, and return its new last day."""
+    """Moves the source on, one transaction a day, and returns its new last day."""
     if days < 1:
         raise UsageError("The demo can only advance by one day or more.")
-    with _connected(dsn) as connection:
+    with connected(dsn) as session:
         for _ in range(days):
-            with _transaction(connection) as cursor:
-                current = _read_state(cursor, lock=True)
-                if current is None:
-                    raise UsageError("There is no demo source to advance. Run dwh demo first.")
-                day = current.last_day + ONE_DAY
-                _live_through(cursor, replace(current, last_day=day), since=day)
-        _vacuum(connection)
+            if (current := _read_state(session, "FOR UPDATE")) is None:
+                raise UsageError("There is no demo source to advance. Run dwh demo first.")
+            day = current.last_day + ONE_DAY
+            _live_through(session, replace(current, last_day=day), since=day)
+            session.commit()
+        _commit_and_vacuum(session)
     return day
 
 
 def state(dsn: str) -> DemoState | None:
-    """Return what the source was generated from, or None if the database holds no demo."""
-    with _connected(dsn) as connection, connection.cursor() as cursor:
-        return _read_state(cursor, lock=False)
+    """Returns what the source was generated from, or None if the database holds no demo."""
+    with connected(dsn) as session:
+        return _read_state(session)
 
 
-def _live_through(cursor: Cursor, target: DemoState, *, since: date) -> None:
+@contextmanager
+def connected(dsn: str) -> Iterator[Session]:
+    server = Server(lambda: dsn, "the demo's source", "UTC")
+    with on_interrupt(server.cancel), server.session() as session:
+        yield session
+
+
+def run_scripts(session: Session, names: Iterable[str], parameters: Mapping[str, object] | None = None) -> None:
+    for name in names:
+        session.execute(Path(__file__).with_name(f"{name}.sql").read_text(encoding="utf-8"), parameters)
+
+
+def _live_through(session: Session, target: DemoState, *, since: date) -> None:
+    """Generates what happens from the day `since` to the target's last day."""
     parameters = {**asdict(target), "since": since, "until": target.last_day + ONE_DAY}
-    _run(cursor, ["schedule", "sell", "fly"], parameters)
-    cursor.execute("UPDATE demo.state SET last_day = %s", [target.last_day])
+    run_scripts(session, ["schedule", "sell", "fly"], parameters)
+    session.execute("UPDATE demo.state SET last_day = %s", [target.last_day])
 
 
-def _read_state(cursor: Cursor, *, lock: bool) -> DemoState | None:
-    cursor.execute("SELECT WHERE to_regclass('demo.state') IS NOT NULL")
-    if not cursor.rowcount:
-        return None
-    cursor.execute(f"SELECT first_day, last_day, bookings_per_day, seed FROM demo.state {'FOR UPDATE' if lock else ''}")
-    row = cursor.fetchone()
-    return DemoState(*row) if row else None
+def _read_state(session: Session, lock: str = "") -> DemoState | None:
+    select = f"SELECT first_day, last_day, bookings_per_day, seed FROM demo.state {lock}"
+    rows = session.rows(select) if session.exists("demo.state") else []
+    return DemoState(*rows[0]) if rows else None
 
 
-def _run(cursor: Cursor, scripts: list[str], parameters: dict[str, object]) -> None:
-    for script in scripts:
-        cursor.execute(files("dwh_assets.demo").joinpath(f"{script}.sql").read_text(encoding="utf-8"), parameters)
-
-
-@contextmanager
-def _connected(dsn: str) -> Iterator[Connection]:
-    try:
-        with closing(psycopg2.connect(dsn)) as connection, on_interrupt(connection.cancel):
-            yield connection
-    except psycopg2.Error as error:
-        raise StatementError("The demo's source", error) from None
-
-
-@contextmanager
-def _transaction(connection: Connection) -> Iterator[Cursor]:
-    with connection, connection.cursor() as cursor:
-        cursor.execute("SET LOCAL timezone = 'UTC'; SET LOCAL jit = off")
-        yield cursor
-
-
-def _vacuum(connection: Connection) -> None:
-    connection.autocommit = True
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('bookings', 'demo')"
-        )
-        cursor.execute(f"VACUUM (ANALYZE) {', '.join(table for (table,) in cursor.fetchall())}")
+def _commit_and_vacuum(session: Session) -> None:
+    tables = session.rows(
+        "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('bookings', 'demo')"
+    )
+    session.commit()
+    session.connection.autocommit = True
+    session.execute(f"VACUUM (ANALYZE) {', '.join(table for (table,) in tables)}")
