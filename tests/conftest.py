@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import uuid
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -17,9 +18,10 @@ from dwh_assets.demo import source
 from resources.dagster import home as dagster_home
 from resources.dagster_internals import open_instance
 from resources.embedded.postgres import EmbeddedPostgres
+from resources.postgres.session import Server
 from resources.settings import Settings
 from tests import shop
-from tests.site import FIRST_DAY, Site, run_sql
+from tests.site import FIRST_DAY, ROOT, Site, run_sql
 
 # As the command line does.
 gc.set_threshold(700_000)
@@ -94,6 +96,26 @@ def emptied_afterwards(dagster_dsn):
     finally:
         if used := run_sql(dagster_dsn, USED_BY_DAGSTER)[0][0]:
             run_sql(dagster_dsn, f"{DISCONNECT} datname = current_database(); TRUNCATE {used} RESTART IDENTITY CASCADE")
+
+
+@pytest.fixture(scope="session")
+def cluster_settings(tmp_path_factory):
+    if dsn := os.environ.get("DWH_TEST_CLICKHOUSE_DSN"):
+        yield {"DWH_CLICKHOUSE_DSN": dsn, "DWH_CLICKHOUSE_CLUSTER": os.environ.get("DWH_TEST_CLUSTER", "")}
+        return
+    command = [sys.executable, "-m", "tests.clickhouse.two_shards", tmp_path_factory.mktemp("shards")]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
+        port = int(server.stdout.readline())
+        yield {"DWH_CLICKHOUSE_DSN": f"http://127.0.0.1:{port}", "DWH_CLICKHOUSE_CLUSTER": "two"}
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def bare_warehouse(warehouse_server_dsn):
+    """A session on the warehouse's server, in the time zone of Berlin, for statements that need no table."""
+    with Server(lambda: warehouse_server_dsn, "the warehouse", "Europe/Berlin").session() as session:
+        session.connection.autocommit = True
+        yield session
 
 
 def without_settings(patch):

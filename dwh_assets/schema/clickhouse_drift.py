@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dwh_assets.catalog.clickhouse.table import ClickHouseTable, Store
+from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.schema.drift import Difference as Difference
 from dwh_assets.schema.drift import compare
 from dwh_assets.schema.migrations import Migration, pending
 from resources.clickhouse.cluster import refuse_other_cluster
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
-from resources.clickhouse.sql import among, literal
+from resources.clickhouse.sql import among
+from resources.clickhouse.store import Store
 from resources.errors import UsageError
 
 SERIES = "migrations/clickhouse"
@@ -75,16 +76,12 @@ def _spellings(session: ClickHouseSession, tables: Sequence[ClickHouseTable]) ->
     """Returns each declared type as the engine spells it."""
     users = {t: (table, name) for table in tables for store in table.stores for name, t in store.columns.items()}
 
-    def spell(types: Sequence[str]) -> tuple[str, ...]:
-        names = ", ".join(f"toTypeName(defaultValueOfTypeName({literal(t)}))" for t in types)
-        return session.rows(f"SELECT {names}")[0]
-
     try:
-        return dict(zip(users, spell(list(users)), strict=True))
+        return dict(zip(users, session.spell(users), strict=True))
     except ClickHouseError:
         for type_name, (table, column) in users.items():
             try:
-                spell([type_name])
+                session.spell([type_name])
             except ClickHouseError as error:
                 raise UsageError(f"{table.name}: the column {column} has a bad type: {error.cause}.") from None
         raise

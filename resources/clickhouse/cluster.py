@@ -3,7 +3,7 @@
 import re
 
 from resources.clickhouse.session import ClickHouseSession
-from resources.clickhouse.sql import literal
+from resources.clickhouse.sql import literal, statements
 from resources.embedded.clickhouse import ONE_NODE
 from resources.errors import UsageError
 
@@ -38,7 +38,13 @@ def refuse_other_cluster(session: ClickHouseSession, distributed: str) -> None:
     raise UsageError(f"{session.server} {why}, but DWH_CLICKHOUSE_CLUSTER is {given or 'not set'}. {cure}.")
 
 
-def with_existing_uuid(session: ClickHouseSession, statement: str) -> str:
+def run_ddl(session: ClickHouseSession, script: str) -> None:
+    """Runs a script that may use the macros of `Layout.render`."""
+    for statement in statements(session.layout.render(script)):
+        session.execute(_with_existing_uuid(session, statement))
+
+
+def _with_existing_uuid(session: ClickHouseSession, statement: str) -> str:
     """Gives a CREATE TABLE IF NOT EXISTS ... ON CLUSTER the UUID that its table already has on some host.
 
     A replicated table's path in Keeper holds its UUID, and each run of the statement draws a new one. So a host that

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date
 from typing import IO, Any
@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from resources.clickhouse.errors import ClickHouseError as ClickHouseError
 from resources.clickhouse.settings import changes
-from resources.clickhouse.sql import Layout, literal
+from resources.clickhouse.sql import Layout, day_or_none, literal, on_days
 from resources.errors import DwhError, UsageError
 from resources.settings import Settings
 from resources.sql import NO_DAY
@@ -58,6 +58,15 @@ class ClickHouseSession:
     def exists(self, table: str) -> bool:
         database, name = map(literal, table.split("."))
         return bool(self.value(f"SELECT count() FROM system.tables WHERE database = {database} AND name = {name}"))
+
+    def census(self, rows: str, day: str | None, days: Iterable[date] | None = None) -> dict[date, int]:
+        """Counts the rows of each of those days that has any. `day` is SQL for a row's day, in a table with days."""
+        counted = self.rows(f"SELECT {day_or_none(day)}, count() FROM {rows} WHERE {on_days(day, days)} GROUP BY 1")
+        return {date.fromisoformat(day): count for day, count in counted if count}
+
+    def spell(self, types: Iterable[str]) -> tuple[str, ...]:
+        """Returns each type as the engine spells it."""
+        return self.rows("SELECT " + ", ".join(f"toTypeName(defaultValueOfTypeName({literal(t)}))" for t in types))[0]
 
     def configure(self, settings: Mapping[str, str]) -> None:
         with self.speaking() as client:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
@@ -24,6 +24,11 @@ def literal(value: object) -> str:
     return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
+def stamp(moment: datetime) -> str:
+    """Returns the moment as ClickHouse prints a _load_ts."""
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds")
+
+
 def listed(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
 
@@ -35,7 +40,11 @@ def among(expression: str, values: Iterable[object]) -> str:
 
 def on_days(day: str | None, days: Iterable[date] | None) -> str:
     """Returns the condition that a row is on one of the days. It is always true if either argument is None."""
-    return "true" if day is None or days is None else among(day, set(days) - {NO_DAY})
+    if day is None or days is None:
+        return "true"
+    days = set(days) - {NO_DAY}
+    # The engine takes a day that is out of the type's range for the nearest one within it. Text uses no index.
+    return among(day if all(1970 < one.year < 2149 for one in days) else f"toString({day})", days)
 
 
 def day_or_none(day: str | None) -> str:

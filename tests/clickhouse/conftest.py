@@ -5,8 +5,6 @@ It must have none of the databases below, and serves one test at a time.
 """
 
 import os
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -15,22 +13,9 @@ from resources import clock
 from resources.clickhouse.session import ClickHouse
 from resources.settings import Settings
 from tests.clickhouse.feeds import Feeds
-from tests.site import ROOT
 
 DATABASES = ("meta", "stg", "ods", "dm", "ads")
 emulated = pytest.mark.skipif("DWH_TEST_CLICKHOUSE_DSN" in os.environ, reason="it looks into the emulated shards")
-
-
-@pytest.fixture(scope="session")
-def cluster_settings(tmp_path_factory):
-    if dsn := os.environ.get("DWH_TEST_CLICKHOUSE_DSN"):
-        yield {"DWH_CLICKHOUSE_DSN": dsn, "DWH_CLICKHOUSE_CLUSTER": os.environ.get("DWH_TEST_CLUSTER", "")}
-        return
-    command = [sys.executable, "-m", "tests.clickhouse.two_shards", tmp_path_factory.mktemp("shards")]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
-        port = int(server.stdout.readline())
-        yield {"DWH_CLICKHOUSE_DSN": f"http://127.0.0.1:{port}", "DWH_CLICKHOUSE_CLUSTER": "two"}
-        server.kill()
 
 
 def with_a_clock(site, patch):

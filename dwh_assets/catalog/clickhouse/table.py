@@ -1,8 +1,7 @@
 """What all tables on ClickHouse share, and the objects that store one."""
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
@@ -10,13 +9,16 @@ from pydantic import Field, StringConstraints
 
 from dwh_assets.catalog.header import Column, Header
 from dwh_assets.catalog.table import Table
-from resources.clickhouse.sql import listed, quote
+from resources.clickhouse.sql import quote
+from resources.clickhouse.store import LOAD_TS as LOAD_TS
+from resources.clickhouse.store import Store as Store
+from resources.clickhouse.store import hashed as hashed
+from resources.clickhouse.values import base_of, is_nullable
 
 if TYPE_CHECKING:
     from dwh_assets.catalog.catalog import Catalog
 
 ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
-LOAD_TS = "_load_ts"
 
 
 def stamps(who: str, when: str) -> dict[str, Column]:
@@ -33,52 +35,17 @@ class ClickHouseColumn(Column):
 
     @property
     def is_optional(self) -> bool:
-        return self.type.removeprefix("LowCardinality(").startswith("Nullable(")
+        return is_nullable(self.type)
 
     @property
     def base(self) -> str:
         """The type without LowCardinality and Nullable."""
-        name = self.type
-        while wrapped := re.fullmatch(r"(?:LowCardinality|Nullable)\((.*)\)", name):
-            name = wrapped[1].strip()
-        return name
+        return base_of(self.type)
 
 
 class ClickHouseHeader(Header):
     engine: Literal["clickhouse"]
     columns: dict[ColumnName, ClickHouseColumn] = Field(min_length=1)  # type: ignore[assignment]
-
-
-@dataclass(frozen=True)
-class Store:
-    """A local table on every shard, and the distributed table through which it is read and written."""
-
-    name: str
-    columns: Mapping[str, str]
-    order_by: tuple[str, ...]
-    partition_by: str | None
-    shard_by: str
-    engine: str = "MergeTree"
-    settings: Mapping[str, int] = field(default_factory=dict)
-    # The store that it is declared AS.
-    like: str | None = None
-    # Its rows live only during a load.
-    is_scratch: bool = False
-
-    @property
-    def rep(self) -> str:
-        return f"{self.name}_rep"
-
-    @property
-    def dist(self) -> str:
-        return f"{self.name}_dist"
-
-    def stage(self) -> "Store":
-        return replace(self, name=f"{self.name}_stage", like=self.rep, is_scratch=True)
-
-
-def hashed(columns: tuple[str, ...]) -> str:
-    return f"cityHash64({listed(columns)})"
 
 
 @dataclass(frozen=True, eq=False)
