@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, islice
 
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from resources.errors import DwhError
-from resources.files.csv_columns import plain_heading
+from resources.files.csv_columns import Headings, bare_heading, plain_heading
 from resources.postgres.session import Session
 
 ROW = "src_row"
@@ -37,8 +37,33 @@ class _Layout:
     # The header's row, as a spreadsheet counts, and the characters up to its end.
     row: int
     end: int
-    headings: Sequence[str]
+    cells: Sequence[str]
     places: Mapping[str, int]
+    headings: Headings
+
+    @property
+    def named(self) -> int:
+        """The number of fields up to the last that has a heading. Every record has at least those."""
+        return max(n for n, cell in enumerate(self.cells, start=1) if cell.strip())
+
+    def split(self, text: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
+
+    def is_repeated_by(self, cells: Sequence[str], row: int) -> bool:
+        """Tells whether a later row is the header again, as in files that were joined. Raises if it is another."""
+        if self.named == 1:
+            if [cell.strip() for cell in cells[:1]] == [self.cells[0].strip()]:
+                raise BadFile(f"row {row:,} is either the header again or a value. Remove it, or rename the heading")
+            return False
+        places = _places(self.headings, cells)
+        if len(self.places) == 1:
+            # One cell that equals its heading may well be a value, so the undeclared headings must be there too.
+            is_header = set(map(plain_heading, cells)) >= set(map(plain_heading, self.cells)) - {""}
+        else:
+            is_header = places.keys() >= self.places.keys()
+        if is_header and places != self.places:
+            raise BadFile(f"row {row:,} is another header, with other columns or order. Deliver each part as a file")
+        return is_header
 
 
 def refuse_if_too_large(size: int) -> None:
@@ -54,7 +79,7 @@ def records(
     first = next(blocks, "")
     if not first.strip():
         raise BadFile("it is empty, without even a header")
-    layout = _find_header(first[:_HEAD], headings, optional)
+    layout = _find_header(first[:_HEAD], Headings(headings), optional)
     width = _width(first[layout.end : layout.end + _HEAD], layout)
     row = layout.row + 1
     for block in _whole_records(chain([first[layout.end :]], blocks), layout, first.count("\n", 0, layout.end) + 1):
@@ -62,7 +87,10 @@ def records(
         absent = pa.nulls(len(rows), pa.string())
         columns = {name: fields[layout.places[name]] if name in layout.places else absent for name in headings}
         is_filled = reduce(pc.or_, map(pc.is_valid, fields))
-        yield pa.table({ROW: rows, **columns}).filter(is_filled)
+        found = pa.table({ROW: rows, **columns}).filter(is_filled)
+        if repeats := _repeated_headers(fields, rows, layout):
+            found = found.filter(pc.invert(pc.is_in(found[ROW], pa.array(repeats))))
+        yield found
 
 
 def copy_block(block: pa.Table, session: Session, table: str) -> int:
@@ -90,39 +118,60 @@ def _text(content: io.BufferedIOBase, encoding: str) -> Iterator[str]:
         raise BadFile(f"its encoding is not {encoding.removesuffix('-sig').upper()}. {advice}") from None
 
 
-def _find_header(head: str, headings: Mapping[str, Sequence[str]], optional: Collection[str]) -> _Layout:
-    """Finds the header: the first row that names the most columns, under whichever separator gives the most."""
-    column_of = {plain_heading(heading): name for name, known in headings.items() for heading in known}
+def _places(headings: Headings, cells: Sequence[str]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(headings.columns(cells)) if name}
+
+
+def _find_header(head: str, headings: Headings, optional: Collection[str]) -> _Layout:
+    """Finds the header: the first row that names the most required columns, under the separator that gives most."""
     candidates = []
     for separator in _SEPARATORS:
         lines = io.StringIO(head)
         rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEADER_WITHIN_ROWS)
         for row, cells in enumerate(rows, start=1):
-            if places := {name: n for n, cell in enumerate(cells) if (name := column_of.get(plain_heading(cell)))}:
-                candidates.append(_Layout(separator, row, lines.tell(), cells, places))
+            if places := _places(headings, cells):
+                candidates.append(_Layout(separator, row, lines.tell(), cells, places, headings))
     if not candidates:
         raise BadFile(
-            f"none of its first {HEADER_WITHIN_ROWS} rows is a header with the columns {', '.join(headings)}. "
+            f"none of its first {HEADER_WITHIN_ROWS} rows is a header with the columns {', '.join(headings.known)}. "
             "Add one, or list the file's own names under `headings` in the table file"
         )
-    best = max(candidates, key=lambda one: (len(one.places.keys() - optional), len(one.places), -one.row))
-    if missing := [name for name in headings if name not in best.places and name not in optional]:
+    # A title may name one column by chance. A later header with more optional columns must not hide the rows above it.
+    best = max(
+        candidates, key=lambda one: (len(one.places.keys() - optional), len(one.places) > 1, -one.row, len(one.places))
+    )
+    if missing := [name for name in headings.known if name not in best.places and name not in optional]:
         raise BadFile(
             f"its header, on row {best.row}, lacks {', '.join(missing)}. Add the column, "
             "or list it in the table file under `headings` (it has another name) or `optional` (it may be absent)"
         )
-    named = [column_of.get(plain_heading(cell)) for cell in best.headings]
-    if repeated := [name for name in best.places if named.count(name) > 1]:
-        raise BadFile(f"its header, on row {best.row}, has {repeated[0]} twice. Remove or rename one")
-    last = max(n for n, cell in enumerate(best.headings) if cell.strip())
-    return replace(best, headings=best.headings[: last + 1])
+    for place, name in enumerate(headings.columns(best.cells)):
+        if name and place != best.places[name]:
+            raise BadFile(
+                f"its header, on row {best.row}, has {name} twice, as {best.cells[place]!r} and "
+                f"{best.cells[best.places[name]]!r}. Rename one, or list the right one under `headings`"
+            )
+    return best
 
 
 def _width(head: str, layout: _Layout) -> int:
     """Returns the number of fields in a record. A separator that ends each line adds one that the header may lack."""
-    rows = csv.reader(io.StringIO(head), delimiter=layout.separator, skipinitialspace=True)
-    widths = [len(cells) for cells in islice(rows, HEADER_WITHIN_ROWS) if "".join(cells).strip()]
-    return max(len(layout.headings), min(widths[:-1] or widths, default=0))
+    rows = enumerate(islice(layout.split(head), HEADER_WITHIN_ROWS), start=layout.row + 1)
+    widths = [len(cells) for row, cells in rows if "".join(cells).strip() and not layout.is_repeated_by(cells, row)]
+    return max(layout.named, min(widths[:-1] or widths, default=0))
+
+
+def _repeated_headers(fields: Sequence[pa.ChunkedArray], rows: pa.Array, layout: _Layout) -> list[int]:
+    """Returns the rows that repeat the header. Arrow first picks the few whose declared fields look like headings."""
+    gap = r"[^\pL\pN]*"
+    words = {bare_heading(heading) for heading in chain(layout.cells, *layout.headings.known.values())}
+    spelled = {re.sub(r"[\W_]", "", cell) for cell in layout.cells}
+    pattern = f"^{gap}({'|'.join(map(gap.join, words | spelled))}){gap}$"
+    suspects = pa.table([rows, *fields], [ROW, *map(str, range(len(fields)))])
+    for place in layout.places.values():
+        suspects = suspects.filter(pc.match_substring_regex(suspects[str(place)], pattern, ignore_case=True))
+    found = (suspect.values() for suspect in suspects.to_pylist())
+    return [row for row, *cells in found if layout.is_repeated_by([cell or "" for cell in cells], row)]
 
 
 def _whole_records(blocks: Iterator[str], layout: _Layout, line: int) -> Iterator[str]:
@@ -152,43 +201,35 @@ def _whole_records(blocks: Iterator[str], layout: _Layout, line: int) -> Iterato
 
 def _split(block: str, layout: _Layout, width: int, row: int) -> tuple[list[pa.ChunkedArray], pa.Array, int]:
     """Returns a block's fields by column, each record's row in the file, and the number of the row after the block."""
-    blank: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
-    def skip_if_blank(found: pyarrow.csv.InvalidRow) -> str:
-        if found.text.strip(f' \t"{layout.separator}'):
-            ragged.append(found)
-            return "error"
-        blank.append(found.number - 1)
+    def set_aside(found: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(found)
         return "skip"
 
     def misfit(at: int, fields: int) -> BadFile:
         return BadFile(
-            f"row {at:,} has {fields} field{'s' * (fields > 1)} where the header has {len(layout.headings)}. "
+            f"row {at:,} has {fields} field{'s' * (fields > 1)} where the header has {layout.named}. "
             f"Remove a row that is no record, complete one that is cut, or quote a value with {layout.separator!r}"
         )
 
     names, data = [str(n) for n in range(width)], block.encode()
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise misfit(row + ragged[0].number - 1, ragged[0].actual_columns) from None
-    after = row + len(table) + len(blank)
-    rows = pa.array(np.delete(np.arange(row, after), blank))
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    for found in ragged:
+        at, is_blank = row + found.number - 1, not found.text.strip(f' \t"{layout.separator}')
+        if not is_blank and not layout.is_repeated_by(next(layout.split(found.text[:_HEAD])), at):
+            raise misfit(at, found.actual_columns)
+    after = row + len(table) + len(ragged)
+    rows = pa.array(np.delete(np.arange(row, after), [found.number - 1 for found in ragged]))
     fields = [pc.if_else(pc.equal(text, ""), None, text) for text in map(pc.utf8_trim_whitespace, table.columns)]
-    for unnamed in fields[len(layout.headings) :]:
-        if unnamed.null_count < len(unnamed):
-            raise misfit(rows[pc.index(pc.is_valid(unnamed), True).as_py()].as_py(), width)
+    for surplus in fields[len(layout.cells) :]:
+        if surplus.null_count < len(surplus):
+            raise misfit(rows[pc.index(pc.is_valid(surplus), True).as_py()].as_py(), width)
     return fields, rows, after

@@ -4,6 +4,7 @@ The patterns are written so that Arrow and PostgreSQL read them alike.
 """
 
 import re
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -22,12 +23,33 @@ _OTHER_MARK = {".": ",", ",": "."}
 _ZONE = r"(z|utc|gmt|[+-]\d\d(:?\d\d)?)"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.]\d+)?)?( ?[ap]m)?"
 _TIME = rf"((t|,? +){_CLOCK}( ?{_ZONE})?)?$"
-_YEAR_FIRST = rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|(19|20)\d{{6}}|[a-z]{{3,9}} \d\d?,? \d{{4}}){_TIME}"
+_YEAR_FIRST = rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d(0\d|1[0-2])\d\d|[a-z]{{3,9}} \d\d?,? \d{{4}}){_TIME}"
 _NAMED_MONTH = r"^(\d\d?)[- /]([a-z]{3,9})[- /,]+(\d{4}|\d\d)"
 _DOTTED = r"^(\d\d?)[.](\d\d?)[.](\d{4})"
 _THREE_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
 _TO_ISO = {"dmy": r"\3-\2-\1", "mdy": r"\3-\1-\2", "ymd": r"\1-\2-\3"}
 _NO_MONTH, _MONTH = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
+_PLAIN_MOMENT = f"{_YEAR_FIRST}|({_NAMED_MONTH}|{_THREE_NUMBERS}){_TIME}"
+# Applied in turn, these bring other national spellings to one of the plain ones. Only Arrow reads them.
+_RESPELLINGS = (
+    (r"\p{Cf}|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* ", ""),
+    (r"^(\d+) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일] ?", r"\1/\2/\3 "),
+    (r"^(\d+)[.] ?(\d\d?)[.] ?(\d+)( ?[гр]| ?r)?[.]?", r"\1.\2.\3"),
+    (r"^(\d+) ?[-/ ] ?(\d\d?) ?[-/ ] ?(\d+)", r"\1/\2/\3"),
+    (r"^(\d\d?)([.]|st|nd|rd|th)?[- ]?([a-z]{3,9})[.]?[-, ]*(\d+)", r"\1 \3 \4"),
+    (r"^([a-z]{3,9})[-/. ]+(\d\d?)(st|nd|rd|th)?[-/, ]+(\d{4})", r"\2 \1 \4"),
+    (r"^(\d{4})[-/. ]+([a-z]{3,9})[-/. ]+(\d\d?)[.]?", r"\3 \2 \1"),
+    (r" (klo?[.]?|at|à|um|-) ", " "),
+    (r" (\d\d?)[.](\d\d)[.](\d\d)\b", r" \1:\2:\3"),
+    (r" (\d\d?)(?:[.]| ?h ?)(\d\d)\b", r" \1:\2"),
+    (r"(:\d\d),(\d)", r"\1.\2"),
+    (r" ?([ap])[.] ?m[.]", r" \1m"),
+    (r" (uhr|h)?$", ""),
+)
+# A run of digits is a date only where `date_order` says how to cut it.
+_COMPACT = (r"^(\d\d)(\d\d)((?:19|20)?\d\d)\b", r"\1/\2/\3")
+# As in Korea's 25. 3. 4. With any other order, the last digit would be a year.
+_SHORT_DAY = (r"^(\d\d[-/.]\d\d?[-/.])(\d)\b", r"\10\2")
 _SAME_TWICE = "^(" + "|".join(f"0?{n}[-/]0?{n}" for n in range(1, 13)) + ")[-/]"
 
 
@@ -70,14 +92,28 @@ class Spellings:
     _first_seen: dict[str, str] = field(default_factory=dict)
 
     def narrowed(self, block: pa.Table) -> pa.Table:
-        """Replaces the full-width digits and marks of East Asian keyboards by plain ones, in numbers and dates."""
+        """Narrows the spellings that the SQL must know: full-width digits and national dates become plain ones."""
         for column in (column for column, type_name in self.types.items() if kind_of(type_name)):
             values = block[column]
             if pc.any(pc.invert(pc.string_is_ascii(values))).as_py():
                 for plain in "0123456789.,+-/:":
                     values = pc.replace_substring(values, chr(ord(plain) + _FULL_WIDTH), plain)
-                block = block.set_column(block.column_names.index(column), column, values)
+            if kind_of(self.types[column]) == "moment":
+                values = self._respelled(values)
+            block = block.set_column(block.column_names.index(column), column, values)
         return block
+
+    def _respelled(self, moments: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A value that does not become a plain date stays as it came."""
+        is_plain = pc.match_substring_regex(moments, _PLAIN_MOMENT, ignore_case=True)
+        if pc.all(is_plain, min_count=0).as_py():
+            return moments
+        respelled = pc.if_else(is_plain, None, moments)
+        rules = [_COMPACT] * bool(self.date_order) + [*_RESPELLINGS] + [_SHORT_DAY] * (self.date_order == "ymd")
+        for pattern, replacement in rules:
+            respelled = pc.replace_substring_regex(respelled, f"(?i){pattern}", replacement)
+        has_become_plain = pc.match_substring_regex(respelled, _PLAIN_MOMENT, ignore_case=True)
+        return pc.if_else(pc.fill_null(has_become_plain, False), respelled, moments)
 
     def observe(self, block: pa.Table) -> None:
         for column, type_name in self.types.items():
@@ -120,7 +156,8 @@ class Spellings:
         return f"{self._function(column)}_left({value})"
 
     def _function(self, column: str) -> str:
-        return f"pg_temp.read_{list(self.types).index(column)}"
+        """A session serves one feed after another and keeps its functions, so the name stands for the definition."""
+        return f"pg_temp.read_{zlib.crc32(self.types[column].encode())}{'_day' * (column == self.partition)}"
 
     def _mark(self) -> str:
         seen, advice = self._first_seen, 'Set `decimal: "."` or `decimal: ","` in the table file'

@@ -12,6 +12,7 @@ from dwh_assets.project import Project
 from resources.errors import UsageError
 from resources.files import csv_file
 from resources.files.csv_file import BadFile, records
+from tests import shop
 from tests.feeds.conftest import HEADER, Feeds, declare_feeds
 from tests.site import Site
 
@@ -192,3 +193,81 @@ def test_a_mistake_in_a_feeds_table_file_is_named(tmp_path, monkeypatch, old, ne
     Feeds(Site(tmp_path, "", "")).declare("stg.payments", old, new)
     with pytest.raises(UsageError, match=cause):
         Project.open()
+
+
+def read(text, **headings):
+    """Returns each record's row and values. A column is given with the other headings that it may have."""
+    known = {name: [name, *others] for name, others in headings.items()}
+    blocks = records(io.BytesIO(text.encode()), "utf-8-sig", known, ["note"])
+    return [tuple(row.values()) for block in blocks for row in block.to_pylist()]
+
+
+def test_a_column_without_a_heading_is_ignored_like_any_that_is_not_declared():
+    expected = [(2, "a", "1"), (3, "b", "2")]
+    for text in ("Ref,Total,\na,1,\nb,2,late\n", "Ref,Total,,\na,1,x,y\nb,2,,\n", ",Ref,,Total\n0,a,x,1\n1,b,,2\n"):
+        assert read(text, ref=[], total=[]) == expected
+    assert read("#,Total,\na,1,\nb,2,late\n", ref=["#"], total=[]) == expected
+    with pytest.raises(BadFile, match="row 3 has 4 fields"):
+        read("Ref,Total,\na,1,\nb,2,500,\n", ref=[], total=[])
+
+
+def test_headings_that_differ_in_a_symbol_are_different_columns():
+    text = "Margin,Margin %,Margin ($),Total*\n1,2,3,4\n"
+    assert read(text, margin=[], share=["Margin %"], cash=["Margin $"], total=[]) == [(2, "1", "2", "3", "4")]
+    assert read("Margin %,Margin $\n2,3\n", margin=["Margin $"]) == [(2, "3")]
+    assert read("Margin %\n2\n", margin=[]) == read("Margin\n2\n", share=["Margin %"]) == [(2, "2")]
+    with pytest.raises(BadFile, match=r"has margin twice, as 'Margin %' and 'Margin \$'.*`headings`"):
+        read("Margin %,Margin $\n2,3\n", margin=[])
+    with pytest.raises(BadFile, match="lacks margin"):
+        read("Ref,Margin %\na,2\n", ref=[], margin=["Margin $"])
+
+
+def test_a_header_that_comes_again_is_no_record():
+    for header in ("Ref,Name,Other", '\ufeff"Ref","Name","Other"', "REF , name,Else", "Ref,Name,Other,", "Ref,Name"):
+        text = f"Ref,Name,Other\na,Name,x\n{header}\nRef,b,Other\n"
+        assert read(text, ref=[], name=[]) == [(2, "a", "Name"), (4, "Ref", "b")]
+    assert read("Ref,Name\na,b,\nRef,Name\nc,d,\n", ref=[], name=[]) == [(2, "a", "b"), (4, "c", "d")]
+    assert read("Ref,Name\nRef,a\nRef,Name\n", ref=[]) == [(2, "Ref")]
+    for header, row in (("Name,Ref", "d,c"), ("Ref,Name,Note", "c,d,e")):
+        with pytest.raises(BadFile, match="row 3 is another header"):
+            read(f"Ref,Name\na,b\n{header}\n{row}\n", ref=[], name=[], note=[])
+    with pytest.raises(BadFile, match="row 3 is either the header again or a value"):
+        read("Word\nword\nWord\n", word=[])
+
+
+# Each is 4 March 2025, at 22:15 if it has a time.
+NATIONAL = {
+    "dmy": [
+        *("4. 3. 2025", "4.3.2025.", "04.03.25", "04.03.2025 г.", "04.03.2025 r.", "04 03 2025", "4/3-2025", "04032025"),
+        *("040325", "04 / 03 / 2025", "4. Mar. 2025", "4th March 2025", "04MAR2025", "Mar. 4th, 2025", "\u200e04/\u200e03/\u200e2025"),
+        *("4.3.2025 22.15", "4.3.2025 klo 22.15.00", "04/03/2025 22h15", "04.03.2025, 22:15 Uhr", "4. 3. 2025. 22:15:00,000"),
+    ],
+    "mdy": ["03042025", "030425", "3 4 2025", "3. 4. 2025", "3-4-25 10:15 p.m.", "Tuesday, March 4, 2025 10:15 PM"],
+    "ymd": ["2025. 03. 04.", "2025. 3. 4. 22:15", "25. 3. 4.", "250304", "2025 03 04", "2025年3月4日", "2025년 3월 4일 22:15", "2025-Mar-04"],
+}  # fmt: skip
+
+
+def test_national_spellings_of_a_date_are_read_in_the_order_given(feeds):
+    feeds.declare("stg.payments", add="for_files:" + "".join(f"\n  {o}*: {{date_order: {o}}}" for o in NATIONAL))
+    expected = {}
+    for order, spellings in NATIONAL.items():
+        feeds.drop(f"{order}.csv", HEADER + "".join(f'"{order} {one}",B1,"{one}",1,\n' for one in spellings))
+        expected |= {f"{order} {one}": f"2025-03-04 {'22:15' if '15' in one else '00:00'}:00+00" for one in spellings}
+    feeds.drop("dmy_late.csv", HEADER + "late,B1,20122024,1,\n")
+    feeds.drop("unset.csv", HEADER + "P1,B1,04 03 2025,1,\n")
+    feeds.site.sync("stg.payments")
+    found = dict(feeds.site.rows("SELECT payment_id, paid_at FROM stg.payments"))
+    assert found == expected | {"late": "2024-12-20 00:00:00+00"}
+    assert "on row 2 is ambiguous" in feeds.held()
+
+
+def test_one_worker_loads_feeds_whose_columns_differ_in_type(site, monkeypatch):
+    monkeypatch.setenv("DWH_WORKERS", "1")
+    given = {"integer": "7", "date": "2025-03-04", "numeric": "1.5"}
+    for kind, value in given.items():
+        header = f"feed: {kind}\nsnapshot: true\nkey: [id]\ncolumns: {{id: text, v: {kind}}}\n*/"
+        site.write(f"stg.of_{kind}", shop.table_file(header))
+        Feeds(site).drop("all.csv", f"id,v\na,{value}\n", feed=kind)
+    site.define()
+    site.sync()
+    assert {kind: site.value(f"SELECT v FROM stg.of_{kind}") for kind in given} == given
