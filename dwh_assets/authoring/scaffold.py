@@ -1,7 +1,7 @@
 """Table files for a source's tables: which tables, under what names, with which days and references."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,6 +72,7 @@ class Scaffold:
                 self._plan(relation, description)
         for oid in self._plans:
             self._link(oid, {relation.oid: relation for relation in found}, ())
+        self._note_children_left_out(found, picked)
         for plan in self._plans.values():
             for layer, text in (("stg", stg_file(plan)), ("ods", ods_file(plan))):
                 path = folder / layer / f"{plan.name}.sql"
@@ -80,6 +81,17 @@ class Scaffold:
                     file.write(text)
                 self.written.append(path)
         self.personal = [f"{plan.stg}.{plan.names[name]}" for plan in self._plans.values() for name in plan.personal]
+
+    def _note_children_left_out(self, found: Sequence[Relation], picked: Collection[Relation]) -> None:
+        """A parent's extract has the rows of its INHERITS children, but not the columns that they add."""
+        self.notices += [
+            f"{child} inherits from {parent}, and its own columns ({', '.join(child.own_columns)}) are not loaded. "
+            f"To load them, give --table {child}."
+            for child in found
+            if child.ancestors and child not in picked and child.oid not in self._parents
+            for parent in picked
+            if parent.oid in child.ancestors
+        ]
 
     def _already_loaded(self, found: Sequence[Relation]) -> dict[Relation, SourceTable]:
         loaded = {}
@@ -186,6 +198,8 @@ def _obstacle(plan: Plan, foreign: ForeignKey, parent: Parent | None) -> str | N
         return "that table is not loaded"
     if not (set(foreign.columns) <= own.keys() and set(foreign.to) <= parent.columns.keys()):
         return "one of its columns is not loaded"
+    if not foreign.covers_all_rows:
+        return "not every partition or child table declares it"
     if not foreign.validated:
         return "the source has not validated it"
     pairs = ({own[a].type, parent.columns[b][1]} for a, b in zip(foreign.columns, foreign.to, strict=True))

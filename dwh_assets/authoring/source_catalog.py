@@ -30,6 +30,9 @@ class Relation:
     name: str
     is_view: bool
     comment: str | None
+    # The tables that it inherits from, the nearest first, and the columns that it does not inherit.
+    ancestors: tuple[int, ...]
+    own_columns: tuple[str, ...]
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
@@ -58,6 +61,8 @@ class ForeignKey:
     columns: tuple[str, ...]
     to: tuple[str, ...]
     validated: bool
+    # False if some partition or INHERITS child of the table does not enforce it.
+    covers_all_rows: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,10 @@ class Description:
 
 
 def relations(session: Session) -> list[Relation]:
-    return [Relation(*row) for row in session.rows(SQL.relations())]
+    return [
+        Relation(oid, schema, name, is_view, comment, tuple(above), tuple(own))
+        for oid, schema, name, is_view, comment, above, own in session.rows(SQL.relations())
+    ]
 
 
 def describe(session: Session, relation: Relation) -> Description:
@@ -84,10 +92,13 @@ def describe(session: Session, relation: Relation) -> Description:
         portable = bool(_PORTABLE.fullmatch(type_name))
         columns[name] = SourceColumn(type_name if portable else "text", *readable[name], needs_cast=not portable)
     filled = {name for name, column in columns.items() if column.not_null}
-    keys = (tuple(key) for (key,) in session.rows(SQL.unique_keys(relation.oid)) if set(key) <= filled)
-    foreign_keys = (
-        ForeignKey(parent, tuple(own), tuple(to), validated)
-        for parent, own, to, validated in session.rows(SQL.foreign_keys(relation.oid))
+    # A child does not inherit its parent's key, although it is usually meant to.
+    unique = (key for oid in (relation.oid, *relation.ancestors) for (key,) in session.rows(SQL.unique_keys(oid)))
+    keys = (tuple(key) for key in unique if set(key) <= filled)
+    foreign_keys = tuple(
+        ForeignKey(parent, tuple(own), tuple(to), *flags)
+        for parent, own, to, *flags in session.rows(SQL.foreign_keys(relation.oid))
+        if set(own) <= {name for name, *_ in found}
     )
     unreadable = tuple(name for name, *_ in found if name not in readable)
-    return Description(columns, unreadable, next(keys, ()), tuple(dict.fromkeys(foreign_keys)))
+    return Description(columns, unreadable, next(keys, ()), foreign_keys)

@@ -1,9 +1,29 @@
-{# A partition is read through its parent. #}
+{% macro own_columns(oid) %}
+SELECT attname::text FROM pg_attribute
+WHERE attrelid = {{ oid }} AND attnum > 0 AND NOT attisdropped AND attinhcount = 0 ORDER BY attnum
+{% endmacro %}
+
+{# A partition is read through its parent, and so is an INHERITS child that adds no column. #}
+{% macro is_part(oid) %}
+(EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = {{ oid }}) AND NOT EXISTS ({{ own_columns(oid) }}))
+{% endmacro %}
+
+{# The nearest come first. #}
+{% macro ancestors(oid) %}
+WITH RECURSIVE above (ancestor) AS (
+    SELECT inhparent FROM pg_inherits WHERE inhrelid = {{ oid }}
+    UNION SELECT inhparent FROM pg_inherits JOIN above ON inhrelid = ancestor
+)
+SELECT ancestor FROM above WHERE NOT {{ is_part('ancestor') }}
+{% endmacro %}
+
 {% macro relations() %}
-SELECT c.oid, n.nspname, c.relname, c.relkind NOT IN ('r', 'p'), obj_description(c.oid, 'pg_class')
+SELECT
+    c.oid, n.nspname, c.relname, c.relkind NOT IN ('r', 'p'), obj_description(c.oid, 'pg_class'),
+    ARRAY({{ ancestors('c.oid') }})::bigint[], ARRAY({{ own_columns('c.oid') }})
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^(pg_.*|information_schema)$'
-    AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid)
+    AND NOT {{ is_part('c.oid') }}
 ORDER BY 2, 3
 {% endmacro %}
 
@@ -33,10 +53,21 @@ WHERE i.indrelid = {{ oid }} AND i.indisunique AND i.indisvalid AND i.indpred IS
 ORDER BY i.indisprimary DESC, i.indnkeyatts, i.indexrelid
 {% endmacro %}
 
+{# Those of the table and of all its partitions and children. The last column tells whether one covers all the rows. #}
 {% macro foreign_keys(oid) %}
-SELECT f.confrelid, {{ names('f.conrelid', 'f.conkey') }}, {{ names('f.confrelid', 'f.confkey') }}, f.convalidated
-FROM pg_constraint AS f
-WHERE f.conrelid = {{ oid }} AND f.contype = 'f'
-    AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = f.confrelid)
-ORDER BY f.conkey, f.conname
+WITH RECURSIVE family (member) AS (
+    SELECT {{ oid }}::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member
+),
+with_rows AS (
+    SELECT member FROM family
+    WHERE pg_relation_size(member) > 0 OR NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = member)
+)
+SELECT
+    CASE WHEN {{ is_part('f.confrelid') }} THEN ({{ ancestors('f.confrelid') }} LIMIT 1) ELSE f.confrelid END,
+    {{ names('f.conrelid', 'f.conkey') }}, {{ names('f.confrelid', 'f.confkey') }}, bool_and(f.convalidated),
+    array_agg(f.conrelid) @> ARRAY(SELECT member FROM with_rows)
+FROM pg_constraint AS f JOIN family ON member = f.conrelid
+WHERE f.contype = 'f'
+GROUP BY 1, 2, 3
+ORDER BY min(f.conkey), min(f.conname::text)
 {% endmacro %}

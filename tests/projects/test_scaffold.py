@@ -142,3 +142,46 @@ def test_a_column_whose_name_looks_personal_is_marked(site, scaffold):
     assert scaffold().personal == ["stg.people.E-Mail", "stg.people.last_name"]
     catalog = Project.open().catalog
     assert catalog.personal(catalog["ods.people"]) == {"E-Mail", "last_name"}
+
+
+def test_a_child_with_columns_of_its_own_gets_a_table_of_its_own(site, scaffold, draft):
+    site.source("""
+        CREATE TABLE cities (id int PRIMARY KEY, people int);
+        CREATE TABLE old_cities () INHERITS (cities);
+        CREATE TABLE capitals (state text) INHERITS (old_cities);
+        CREATE TABLE old_capitals () INHERITS (capitals);
+        INSERT INTO cities VALUES (1, 10); INSERT INTO old_cities VALUES (2, 20);
+        INSERT INTO capitals VALUES (3, 30, 'NO'); INSERT INTO old_capitals VALUES (4, 40, 'SE');
+    """)
+    [notice] = scaffold(tables=["cities"]).notices
+    assert "public.capitals inherits from public.cities, and its own columns (state) are not loaded" in notice
+    job = scaffold()
+    assert (names(job.written), job.notices) == (["capitals"], [])
+    draft()
+    site.migrate()
+    site.sync()
+    assert site.rows("SELECT id, people, state FROM ods.capitals ORDER BY 1") == [(3, 30, "NO"), (4, 40, "SE")]
+    assert site.rows("SELECT id, people FROM ods.cities ORDER BY 1") == site.source("TABLE cities ORDER BY 1")
+
+
+def test_a_foreign_key_on_partitions_is_a_reference_if_all_have_it_and_a_notice_if_not(site, scaffold):
+    site.source("""
+        CREATE TABLE shops (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE shops_0 PARTITION OF shops DEFAULT;
+        CREATE TABLE staff (id int PRIMARY KEY);
+        CREATE TABLE sales (id int PRIMARY KEY, shop int, seller int, depot int REFERENCES shops_0) PARTITION BY RANGE (id);
+        CREATE TABLE sales_0 PARTITION OF sales FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
+        CREATE TABLE sales_00 PARTITION OF sales_0 (shop REFERENCES shops, seller REFERENCES staff) DEFAULT;
+        CREATE TABLE sales_1 (depot int, seller int, shop int REFERENCES shops, id int NOT NULL);
+        ALTER TABLE sales ATTACH PARTITION sales_1 DEFAULT;
+        CREATE TABLE visits (id int PRIMARY KEY, shop int, guide int REFERENCES staff);
+        CREATE TABLE visits_0 (FOREIGN KEY (shop) REFERENCES shops) INHERITS (visits);
+    """)
+    notices = scaffold().notices
+    catalog = Project.open().catalog
+    found = {
+        (name, *one.columns, one.table) for name in ("sales", "visits") for one in catalog[f"stg.{name}"].references
+    }
+    assert found == {("sales", "shop", "stg.shops"), ("sales", "depot", "stg.shops"), ("visits", "shop", "stg.shops")}
+    assert [notice.partition(":")[0] for notice in notices] == ["public.sales (seller)", "public.visits (guide)"]
+    assert all("not every partition" in notice for notice in notices)
