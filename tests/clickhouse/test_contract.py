@@ -9,7 +9,7 @@ from dwh_assets.loading.inputs.messages.parser import UsualLine, parser_of
 from resources.clickhouse.session import ClickHouse
 from resources.errors import UsageError
 from resources.settings import Settings
-from tests.clickhouse.feeds import EVENT, MESSAGES, ORDER, Feeds, event, write_draft, written
+from tests.clickhouse.feeds import EVENT, EVENTS, MESSAGES, ORDER, Feeds, event, write_draft, written
 
 NOT_OBJECTS = ["[1, 2]", "null", "7", '"text"', "{", event(1) + " x", event(1)[:-1], "{1: 2.5}", '{"url": 01.5}']
 BAD_EVENTS = {
@@ -46,6 +46,14 @@ def test_each_bad_line_is_rejected_with_its_class_and_field(feeds):
         found = feeds.rows(f"SELECT raw_text, error_class, field FROM ods.{source}_errors_dist ORDER BY line_no")
         assert found == [(line, *fault) for line, fault in cases.items()]
         assert feeds.column(f"SELECT count() FROM ods.{source}_v") == [0]
+
+
+def test_an_offset_may_be_written_without_its_colon_or_its_minutes(feeds):
+    moments = ["15:30:00+0530", "06:30:00.000-0330", "13:00:00+03", "09:00:00-01", "10:00:00+0000", "13:00:00+030"]
+    feeds.land("events/a.jsonl", [event(n, event_time=f"2025-03-04T{text}") for n, text in enumerate(moments)])
+    feeds.site.sync(EVENTS)
+    assert feeds.column("SELECT toString(event_time) FROM ods.event_v") == ["2025-03-04 10:00:00.000000000"] * 5
+    assert feeds.rejects() == [("a.jsonl", 6, "field_invalid", "event_time")]
 
 
 def test_values_arrive_exactly(feeds):

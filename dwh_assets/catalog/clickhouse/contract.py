@@ -77,8 +77,9 @@ def rule_of(column: MessageColumn) -> Rule | None:
     if found := re.fullmatch(r"DateTime64\((\d), *'UTC'\)", base):
         # These are the years in which DateTime64 of every precision can hold every moment.
         year = r"(19\d\d|2[01]\d\d|22[0-5]\d|226[01])"
-        clock = r"([01]\d|2[0-3]):[0-5]\d"
-        pattern = rf"^{year}-\d\d-\d\d[Tt ]{clock}:[0-5]\d{_fraction(int(found[1]))}([Zz]|[+-]{clock})$"
+        hour, sixty = r"([01]\d|2[0-3])", r"[0-5]\d"
+        offset = rf"([Zz]|[+-]{hour}(:?{sixty})?)"
+        pattern = rf"^{year}-\d\d-\d\d[Tt ]{hour}:{sixty}:{sixty}{_fraction(int(found[1]))}{offset}$"
         return Rule("moment", ("string",), pattern, int(found[1]))
     return None
 
