@@ -8,6 +8,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
+from dwh_assets.analysis.syntax import Parser, function_name
 from resources.sql import quote
 
 
@@ -15,8 +16,11 @@ from resources.sql import quote
 class Query:
     text: str
     tree: exp.Query
-    # From the text, because the parser takes some names of columns for keywords.
-    words: frozenset[str]
+    tokens: list[sqlglot.Token]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(word for token in self.tokens for word in (token.text, *token.text.lower().split()))
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -38,7 +42,7 @@ class Query:
         """Whether it can read columns without naming them."""
         aliases = {node.alias_or_name for node in self.tree.find_all(exp.Table)}
         return (
-            any(not isinstance(star.parent, exp.Count) for star in self.tree.find_all(exp.Star))
+            any(not _is_counted(star) for star in self.tree.find_all(exp.Star))
             or any(join.method for join in self.tree.find_all(exp.Join))
             or any(not column.table and column.name in aliases for column in self.tree.find_all(exp.Column))
             or any(node.alias_column_names for node in self.table_nodes)
@@ -81,6 +85,10 @@ class Query:
         return self.reading(lambda _: None)
 
 
+def _is_counted(star: exp.Star) -> bool:
+    return isinstance(star.parent, exp.Count) or (star.parent is not None and function_name(star.parent) == "count")
+
+
 def name_of(node: exp.Table) -> str:
     return ".".join(part.name for part in node.parts)
 
@@ -101,7 +109,7 @@ def parse(text: str, dialect: str = "postgres") -> Query:
         tokens = engine.tokenize(text)
         while tokens and tokens[-1].token_type == sqlglot.TokenType.SEMICOLON:
             text = text[: tokens.pop().start]
-        trees = engine.parser().parse(tokens, text)
+        trees = (Parser(dialect=engine) if dialect == "postgres" else engine.parser()).parse(tokens, text)
     except sqlglot.errors.ParseError as error:
         first = error.errors[0]
         cause = first["description"].partition(" but got <Token")[0].partition(" for <class")[0]
@@ -111,5 +119,4 @@ def parse(text: str, dialect: str = "postgres") -> Query:
     tree = trees[0] if len(trees) == 1 else None
     if not isinstance(tree, exp.Query) or tree.find(exp.Insert, exp.Update, exp.Delete, exp.Into):
         raise ValueError("expected exactly one SELECT")
-    words = frozenset(word for token in tokens for word in (token.text, *token.text.lower().split()))
-    return Query(text, normalize_identifiers(tree, dialect=dialect), words)
+    return Query(text, normalize_identifiers(tree, dialect=dialect), tokens)

@@ -12,6 +12,7 @@ from pydantic import Field
 from dwh_assets.analysis.pushdown import Origin, origins
 from dwh_assets.analysis.query import Query, name_of, sql_name_of
 from dwh_assets.catalog.header import Reference, Strict
+from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 
 T = TypeVar("T", bound=Table)
@@ -107,9 +108,11 @@ class Catalog:
         return reference.to or ((parent.surrogate_key,) if parent.surrogate_key else parent.key)
 
     def personal(self, table: Table) -> frozenset[str]:
-        """A column stays personal wherever it is carried under the same name."""
-        tables = (self[name] for name in self.upstream([table.name]))
-        return frozenset(name for one in tables for name, column in one.header.columns.items() if column.personal)
+        return self.lineage.personal(table)
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage({table.name: table for table in self})
 
     def owner(self, table: Table) -> str | None:
         return table.header.owner or self.project.owner

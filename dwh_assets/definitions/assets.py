@@ -12,7 +12,6 @@ import dagster as dg
 from asset_checks.check import Phase
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
-from dwh_assets.catalog.lineage import column_lineage
 from dwh_assets.catalog.table import Table
 from dwh_assets.definitions.events import Event, events_of
 from dwh_assets.definitions.keys import key_of, name_of
@@ -76,7 +75,7 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
 def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
     lineage = {
         column: [dg.TableColumnDep(key_of(name), origin) for name, origin in origins]
-        for column, origins in column_lineage(table, catalog).items()
+        for column, origins in catalog.lineage.origins(table).items()
     }
     columns = [dg.TableColumn(name, column.type, column.doc or None) for name, column in table.stored.items()]
     file = dg.LocalFileCodeReference(file_path=str(table.path), line_number=1, label=table.path.name)
