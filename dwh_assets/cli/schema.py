@@ -1,6 +1,8 @@
 """Commands that change the schema."""
 
 import os
+import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -16,7 +18,7 @@ def migrate(
         str | None, typer.Option(metavar="NAME", help="Only write the next migration, from the table files.")
     ] = None,
     allow_data_loss: Annotated[
-        bool, typer.Option("--allow-data-loss", help="Also apply one migration that drops or narrows what has rows.")
+        bool, typer.Option("--allow-data-loss", help="Also apply one migration that destroys data.")
     ] = False,
 ) -> None:
     """Apply the pending migrations, or draft the next one."""
@@ -35,8 +37,9 @@ def _apply(allow_data_loss: bool) -> None:
     from resources.interrupts import on_interrupt
 
     project, applied = Project.open(), 0
+    on_wait = partial(print, "Waiting for the load or migration that is under way.", file=sys.stderr, flush=True)
     with on_interrupt(project.engines.cancel):
-        for migration in migrate_project(project, allow_data_loss):
+        for migration in migrate_project(project, allow_data_loss, on_wait):
             print(f"Applied {migration}", flush=True)
             applied += 1
     make_feed_folders(project)

@@ -41,7 +41,7 @@ def not_of_the_demo(project: Project, warehouse: Session) -> Iterator[str]:
     own = _demo_migrations(project)
     yield from (f"the file {path}" for path in landed(project.settings.landing_dir, by_the_demo=False))
     yield from _rows_in_warehouse(project, warehouse)
-    yield from _objects_in_warehouse(warehouse, own)
+    yield from _objects_in_warehouse(project, warehouse, own)
     with source.connected(project.settings.embedded.dsn("demo")) as session:
         with _objects_not_remade(session) as found:
             source.make_empty(session)
@@ -89,7 +89,7 @@ def _rows_in_warehouse(project: Project, session: Session) -> Iterator[str]:
             yield f"rows of {shape.name} that were written by hand"
 
 
-def _objects_in_warehouse(session: Session, own: Sequence[Migration]) -> Iterator[str]:
+def _objects_in_warehouse(project: Project, session: Session, own: Sequence[Migration]) -> Iterator[str]:
     by_checksum, applied = {one.checksum: one for one in own}, []
     if session.exists("meta.migrations"):
         applied = session.rows("SELECT series || '/' || name, checksum FROM meta.migrations ORDER BY series, number")
@@ -98,7 +98,7 @@ def _objects_in_warehouse(session: Session, own: Sequence[Migration]) -> Iterato
         migrations.open_record(session)
         for _, checksum in applied:
             if checksum in by_checksum:
-                migrations.execute(session, by_checksum[checksum])
+                migrations.execute(project.engines.warehouse, session, by_checksum[checksum])
     yield from found
 
 

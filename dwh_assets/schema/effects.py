@@ -1,19 +1,65 @@
-"""What the statements of an open transaction have done to the project's tables, whatever their text says."""
+"""What statements have done to the warehouse's tables in the open transaction, whatever their text says."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 
-from dwh_assets.schema.shapes import Shape
+from dwh_assets.schema.shapes import Shape, keeps_every_value, shapes
 from resources.errors import DwhError
 from resources.postgres.session import Session, StatementError
 from resources.sql import literal, relation
 
-_NOT_SUPPORTED = "0A000"
-# A write takes one of these locks, also through a view, a trigger or a function. TRUNCATE and ALTER take the last.
-_LOCKED = """
-SELECT relation, bool_or(mode <> 'AccessExclusiveLock') FROM pg_locks
-WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
-GROUP BY relation
+# INSERT, UPDATE and DELETE take one of these locks, also through a view, a trigger or a function.
+_LOCKED_FOR_WRITING = """
+SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'ExclusiveLock')
 """
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Tables are given by their oid, which outlasts a rename."""
+
+    before: Mapping[int, Shape]
+    after: Mapping[int, Shape]
+    # The tables on both sides whose values may have changed.
+    written: Collection[int]
+
+    @property
+    def changed(self) -> set[str]:
+        """The names, old and new, of the tables whose columns or values may have changed."""
+        sides = (*self.before.items(), *self.after.items())
+        return {one.name for oid, one in sides if oid in self.written or self.before.get(oid) != self.after.get(oid)}
+
+    def without(self, oids: Collection[int]) -> "Effects":
+        before = {oid: shape for oid, shape in self.before.items() if oid not in oids}
+        return Effects(before, self.after, before.keys() & self.written)
+
+    def losses(self) -> Iterator[tuple[str, str]]:
+        """Yields each table that is dropped, or has a column dropped or narrowed, with a description of that."""
+        for oid, shape in self.before.items():
+            if oid not in self.after:
+                yield shape.name, f"drops the table {shape.name}"
+                continue
+            for number, (column, old) in shape.columns.items():
+                if number not in self.after[oid].columns:
+                    yield shape.name, f"drops the column {shape.name}.{column}"
+                elif not keeps_every_value(old, new := self.after[oid].columns[number][1]):
+                    yield shape.name, f"turns {shape.name}.{column} from {old} into {new}"
+
+
+def effects_of(session: Session, run: Callable[[], None]) -> Effects:
+    before = shapes(session)
+    run()
+    return Effects(before, shapes(session), written(session, before))
+
+
+def written(session: Session, before: Mapping[int, Shape]) -> set[int]:
+    after = shapes(session)
+    locked = {oid for (oid,) in session.rows(_LOCKED_FOR_WRITING)}
+    return {
+        oid
+        for oid in before.keys() & after.keys()
+        if oid in locked or not before[oid].revisions.items() <= after[oid].revisions.items()
+    }
 
 
 def execute_whole(session: Session, text: str) -> None:
@@ -21,23 +67,14 @@ def execute_whole(session: Session, text: str) -> None:
     try:
         session.execute("DO " + literal(f"BEGIN EXECUTE {literal(text)}; END"))
     except StatementError as error:
-        if error.code == _NOT_SUPPORTED and "transaction" in error.cause:
+        if error.code == "0A000" and "transaction" in error.cause:
             raise DwhError("it runs in one transaction, so take out its BEGIN, COMMIT and ROLLBACK") from None
         raise
-
-
-def written(session: Session, tables: Mapping[int, Shape]) -> set[int]:
-    """Those of the tables whose rows may have been changed. One that was only altered has rows, or had none."""
-    return {
-        oid
-        for oid, by_rows in session.rows(_LOCKED)
-        if oid in tables and (by_rows or not has_rows(session, tables[oid].name))
-    }
 
 
 def has_rows(session: Session, table: str) -> bool:
     return bool(session.rows(f"SELECT 1 FROM {relation(table)} LIMIT 1"))
 
 
-def row_counts(session: Session, tables: Mapping[int, Shape], oids: Iterable[int]) -> dict[int, int]:
-    return {oid: session.value(f"SELECT count(*) FROM {relation(tables[oid].name)}") for oid in oids}
+def row_count(session: Session, table: str) -> int:
+    return int(session.value(f"SELECT count(*) FROM {relation(table)}"))

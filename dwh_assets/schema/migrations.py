@@ -9,12 +9,10 @@ from pathlib import Path
 
 import jinja2
 
-from dwh_assets.schema.consent import Consent
-from dwh_assets.schema.effects import execute_whole, has_rows, row_counts, written
-from dwh_assets.schema.shapes import Shape, losses, shapes
 from resources.errors import DwhError, UsageError
 from resources.greenplum.layouts import distribute, store, unindex
-from resources.postgres.session import Session
+from resources.postgres.session import Server, Session
+from resources.postgres.sql_file import execute_file
 from resources.sql import TEMPLATES
 
 BOOKKEEPING = Path(__file__).with_name("bookkeeping")
@@ -102,30 +100,11 @@ def record_applied(session: Session, migration: Migration) -> None:
     session.insert("meta.migrations (series, number, name, checksum)", [row])
 
 
-def execute(session: Session, migration: Migration) -> None:
+def execute(server: Server, session: Session, migration: Migration) -> None:
     try:
-        execute_whole(session, render(migration, session))
+        execute_file(server, session, render(migration, session))
     except (DwhError, jinja2.TemplateError, TypeError) as error:
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None
-
-
-def execute_judged(session: Session, migration: Migration, before: Mapping[int, Shape], consent: Consent) -> None:
-    """Judges by what the migration does, so one written by hand is held to the same rule as a draft."""
-    with session.savepoint():
-        execute(session, migration)
-        after = shapes(session)
-        lost = list(losses(before, after))
-        left = row_counts(session, after, written(session, after) & before.keys())
-        if not lost and not left:
-            return
-        session.undo()
-    destroyed = [what for table, what in lost if has_rows(session, table)] + [
-        f"deletes {had - left[oid]:,} of the {had:,} rows of {before[oid].name}"
-        for oid, had in row_counts(session, before, left).items()
-        if had > left[oid]
-    ]
-    consent.use_for(str(migration), destroyed)
-    execute(session, migration)
 
 
 def render(migration: Migration, session: Session) -> str:

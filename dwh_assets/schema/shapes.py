@@ -1,18 +1,22 @@
-"""The tables that a database has, and what a change to them loses."""
+"""The tables that a database has, with their columns, and which changes of a type keep every value."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from resources.postgres.session import Session
 
 _COLUMNS = """
-SELECT c.oid, n.nspname || '.' || c.relname, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod)
+SELECT c.oid, n.nspname || '.' || c.relname, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod),
+    c.relfilenode || '/' || a.xmin::text
 FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = a.attrelid JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE a.attnum > 0 AND NOT a.attisdropped AND c.relkind IN ('r', 'p') AND {}
 ORDER BY 2, 3
 """
-_OF_USERS = "n.nspname !~ '^(pg_.*|gp_toolkit|information_schema|meta|dq|changes)$'"
+# Of the loader's own tables, only the acceptances and the feeds' archives, such as meta."stg.payments", hold data.
+_WITH_DATA = """(
+    n.nspname !~ '^(pg_.*|gp_toolkit|information_schema|meta|dq|changes)$'
+    OR n.nspname || '.' || c.relname ~ '^(dq[.]acceptances$|meta[.].*[.])'
+)"""
 _INTEGER_DIGITS = {"smallint": 5, "integer": 10, "bigint": 19}
 _WIDER = {
     ("smallint", "integer"),
@@ -30,31 +34,21 @@ class Shape:
     name: str
     # Name and type by the column's number, which outlasts a rename.
     columns: dict[int, tuple[str, str]]
+    # By the same numbers, a text that changes when the column is altered or the table is truncated or rewritten.
+    revisions: dict[int, str] = field(default_factory=dict, compare=False)
 
     @property
     def types(self) -> dict[str, str]:
         return dict(self.columns.values())
 
 
-def shapes(session: Session, where: str = _OF_USERS) -> dict[int, Shape]:
+def shapes(session: Session, where: str = _WITH_DATA) -> dict[int, Shape]:
     """Returns each table's columns, by the table's oid, which outlasts a rename."""
     found: dict[int, Shape] = {}
-    for oid, table, number, column, type_name in session.rows(_COLUMNS.format(where)):
-        found.setdefault(oid, Shape(table, {})).columns[number] = (column, type_name)
+    for oid, table, number, column, type_name, revision in session.rows(_COLUMNS.format(where)):
+        shape = found.setdefault(oid, Shape(table, {}))
+        shape.columns[number], shape.revisions[number] = (column, type_name), revision
     return found
-
-
-def losses(before: Mapping[int, Shape], after: Mapping[int, Shape]) -> Iterator[tuple[str, str]]:
-    """Each table that has lost something, and what."""
-    for oid, shape in before.items():
-        if oid not in after:
-            yield shape.name, f"drops the table {shape.name}"
-            continue
-        for number, (column, old) in shape.columns.items():
-            if number not in after[oid].columns:
-                yield shape.name, f"drops the column {shape.name}.{column}"
-            elif not keeps_every_value(old, new := after[oid].columns[number][1]):
-                yield shape.name, f"turns {shape.name}.{column} from {old} into {new}"
 
 
 def keeps_every_value(old: str, new: str) -> bool:

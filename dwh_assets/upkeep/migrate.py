@@ -1,10 +1,12 @@
 """Migrates all of a project's databases."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import chain
-from pathlib import Path
 
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state import migrated, pairing
@@ -13,50 +15,89 @@ from dwh_assets.schema import clickhouse_drift, drift, migrations
 from dwh_assets.schema.clickhouse import migrate_clickhouse
 from dwh_assets.schema.clickhouse_drift import SERIES, identity
 from dwh_assets.schema.consent import Consent
-from dwh_assets.schema.effects import written
+from dwh_assets.schema.effects import Effects, effects_of, has_rows, row_count
+from dwh_assets.schema.irreplaceable import values_lost
 from dwh_assets.schema.layouts import layout_drift
-from dwh_assets.schema.migrations import Migration, read_series
-from dwh_assets.schema.shapes import Shape, shapes
+from dwh_assets.schema.migrations import BOOKKEEPING, Migration, read_series
 from resources.postgres.session import Session
 from resources.warehouse import lock_until_close
 
 
-def migrate_project(project: Project, allow_data_loss: bool = False) -> Iterator[Migration]:
+def migrate_project(
+    project: Project, allow_data_loss: bool = False, on_wait: Callable[[], None] = lambda: None
+) -> Iterator[Migration]:
     """Migrates the warehouse and then ClickHouse. The warehouse's lock keeps loads out until both are done."""
-    folder, consent = project.catalog.folder, Consent(allow_data_loss)
+    consent = Consent(allow_data_loss)
     with project.engines.warehouse.session() as session:
-        yield from migrate_warehouse(session, folder, consent)
-        if read_series(folder / SERIES):
+        lock_until_close(session, "turn", on_wait)
+        yield from _migrate_warehouse(project, session, consent)
+        if read_series(project.catalog.folder / SERIES):
             with project.engines.clickhouse.session() as clickhouse:
                 if identity(clickhouse) is None:
                     pairing.forget(session, [table.name for table in project.catalog.of_kind(ClickHouseTable)])
-                yield from migrate_clickhouse(clickhouse, project.catalog, consent)
+                for migration in migrate_clickhouse(clickhouse, project.catalog, consent):
+                    _rebuild_named(session, project.catalog, migration)
+                    yield migration
                 pairing.remember(session, identity(clickhouse))
 
 
-def migrate_warehouse(session: Session, sql_folder: Path, consent: Consent) -> Iterator[Migration]:
-    """Applies each pending migration in a transaction of its own, when no load is running."""
-    lock_until_close(session, "turn")
+def _migrate_warehouse(project: Project, session: Session, consent: Consent) -> Iterator[Migration]:
+    """Applies each pending migration in a transaction of its own."""
     migrations.open_record(session)
-    for migration in migrations.pending_in_warehouse(session, sql_folder):
-        with rebuilding_what_changes(session) as before:
-            migrations.execute_judged(session, migration, before, consent)
+    # A table that these migrations make has only rows that they wrote, so a new environment needs no consent.
+    new_tables = set[int]()
+    for migration in migrations.pending_in_warehouse(session, project.catalog.folder):
+        run = partial(migrations.execute, project.engines.warehouse, session, migration)
+        if migration.path.parent == BOOKKEEPING:
+            effects = effects_of(session, run)
+        else:
+            effects, destroyed = _run_judged(session, project.catalog, run, new_tables)
+            consent.use_for(str(migration), destroyed)
+        new_tables |= effects.after.keys() - effects.before.keys()
+        rebuild_changed(session, effects)
         migrations.record_applied(session, migration)
         session.commit()
         yield migration
 
 
-@contextmanager
-def rebuilding_what_changes(session: Session) -> Iterator[dict[int, Shape]]:
-    """Has the next sync rebuild each table whose columns or rows the block changes. Yields the tables as they are."""
-    before = shapes(session)
-    yield before
-    after = shapes(session)
-    remaining = {shape.name for shape in after.values()}
-    changed = {shape.name for oid, shape in (*before.items(), *after.items()) if before.get(oid) != after.get(oid)}
-    changed |= {after[oid].name for oid in written(session, after)}
-    for name in changed & migrated.loaded_versions(session).keys():
+def _run_judged(
+    session: Session, catalog: Catalog, run: Callable[[], None], exempt: Collection[int]
+) -> tuple[Effects, list[str]]:
+    """Returns a migration's effects, and what it has destroyed. A first run shows which tables must be compared."""
+    with session.savepoint():
+        effects = effects_of(session, run)
+        trial = effects.without(exempt)
+        if not trial.written and not any(trial.losses()):
+            return effects, []
+        session.undo()
+    dropped = [what for table, what in trial.losses() if has_rows(session, table)]
+    with values_lost(session, catalog, trial) as overwritten:
+        had = {oid: row_count(session, trial.before[oid].name) for oid in trial.written}
+        effects = effects_of(session, run)
+    # A sync would bring these rows back, but readers would miss them until then.
+    deleted = [
+        f"deletes {rows - left:,} of the {rows:,} rows of {trial.before[oid].name}"
+        for oid, rows in had.items()
+        if (left := row_count(session, trial.after[oid].name)) < rows
+    ]
+    return effects, dropped + overwritten + deleted
+
+
+def rebuild_changed(session: Session, effects: Effects) -> None:
+    """Has the next sync rebuild each loaded table whose columns or values have changed, and then its dependants."""
+    remaining = {shape.name for shape in effects.after.values()}
+    for name in effects.changed & migrated.loaded_versions(session).keys():
         (migrated.mark_for_rebuild if name in remaining else migrated.forget_dropped)(session, name)
+
+
+def _rebuild_named(session: Session, catalog: Catalog, migration: Migration) -> None:
+    """Has the next sync rebuild the copies and summaries that a ClickHouse migration names. Its effects are unknown."""
+    named, loaded = set(re.findall(r"\w+", migration.text)), migrated.loaded_versions(session)
+    for table in catalog.of_kind(ClickHouseTable):
+        own = {name.partition(".")[2] for name in clickhouse_drift.objects(table)}
+        if isinstance(table, CopyTable | SummaryTable) and own & named and table.name in loaded:
+            migrated.mark_for_rebuild(session, table.name)
+    session.commit()
 
 
 def first_drift(project: Project) -> str | None:

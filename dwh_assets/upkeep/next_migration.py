@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from dwh_assets.authoring.init import own_sql
@@ -13,10 +14,11 @@ from dwh_assets.project import Project
 from dwh_assets.schema import clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_layouts
 from dwh_assets.schema.drift import differences
+from dwh_assets.schema.effects import effects_of
 from dwh_assets.schema.layouts import migrated_layouts
 from dwh_assets.schema.migrations import execute, open_record, pending_in_warehouse, read_series
 from dwh_assets.schema.shapes import shapes
-from dwh_assets.upkeep.migrate import rebuilding_what_changes
+from dwh_assets.upkeep.migrate import rebuild_changed
 from resources.errors import UsageError
 from resources.postgres.session import Session
 from resources.warehouse import lock_until_close
@@ -43,8 +45,9 @@ def _warehouse_steps(project: Project) -> list[Step]:
         lock_until_close(session, "turn")
         open_record(session)
         for migration in pending_in_warehouse(session, catalog.folder):
-            with rebuilding_what_changes(session):
-                execute(session, migration)
+            rebuild_changed(
+                session, effects_of(session, partial(execute, project.engines.warehouse, session, migration))
+            )
         loaded_from = loaded_versions(session)
         # Such a table was loaded from its present file, so it is the database that has changed since.
         altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}

@@ -3,10 +3,9 @@ import os
 import pytest
 
 from dwh_assets.project import Project
-from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.layouts import layout_drift
 from dwh_assets.schema.shapes import keeps_every_value
-from dwh_assets.upkeep.migrate import first_drift, migrate_warehouse
+from dwh_assets.upkeep.migrate import first_drift, migrate_project
 from dwh_assets.upkeep.next_migration import write_drafts
 from resources.errors import DwhError, UsageError
 from tests.conftest import database
@@ -24,9 +23,7 @@ def edit(site, table, *replacements):
 
 
 def migrate_with_loss():
-    project = Project.open()
-    with project.engines.warehouse.session() as session:
-        list(migrate_warehouse(session, project.catalog.folder, Consent(is_given=True)))
+    list(migrate_project(Project.open(), allow_data_loss=True))
 
 
 def assert_replays(site, draft):
