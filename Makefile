@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock bench
+.PHONY: demo test test-servers lint lock bench
 
 demo: .venv/installed
 	$(BIN)/dwh demo
 
-test: .venv/installed-dev
+test: MARK = not servers
+test-servers: MARK = servers
+test test-servers: .venv/installed-dev
 	@$(BIN)/python -m compileall -q dwh_assets asset_checks resources
-	$(BIN)/pytest -q -n 2 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m '$(MARK)' $(PYTEST_ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

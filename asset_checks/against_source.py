@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from asset_checks.check import Check, Finding
-from asset_checks.subject import Fingerprint, Subject
+from asset_checks.subject import Reader, Subject
+from resources.source import Fingerprint, total
 
 # Below this many deleted keys, a small table may lose most of its rows in the ordinary way.
 _FEW_ROWS = 10
 
 
 def is_great_loss(gone: int, of: int, keeps_some: bool) -> bool:
-    """Over half of the rows, and either many of them or all that would show it to be the same data."""
+    """Whether over half of the rows are gone, and those are ten or more, or none of the old data is left."""
     return gone * 2 > of and (gone >= _FEW_ROWS or not keeps_some)
 
 
@@ -22,9 +23,9 @@ class CountMatchesSource(Check):
     name: str = "count_matches_source"
     description: str = "As many rows as the source has, with the same hash sum."
 
-    def find(self, subject: Subject) -> list[Finding]:
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         assert subject.source
-        days = subject.source.days(subject.census)
+        days = subject.source.days
         compared = {d: (subject.census.get(d, Fingerprint()), days.get(d, Fingerprint())) for d in subject.days}
         return [
             Finding(
@@ -48,12 +49,12 @@ class SourceIsWhole(Check):
     name: str = "source_is_whole"
     description: str = "The source has not come back empty or mostly gone, as during a restore or from a wrong DSN."
 
-    def find(self, subject: Subject) -> list[Finding]:
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         assert subject.source
-        gone, published = subject.vanished, subject.published_rows
-        if not is_great_loss(gone, published, bool(subject.source.total.rows)):
+        gone, published, left = subject.staging.vanished, subject.source.published_rows, total(subject.source.days).rows
+        if not is_great_loss(gone, published, bool(left)):
             return []
-        figures = {"keys gone": gone, "rows published": published, "rows in the source": subject.source.total.rows}
+        figures = {"keys gone": gone, "rows published": published, "rows in the source": left}
         cause = f"{gone:,} of the {published:,} published keys are gone from the source"
         return [
             Finding(self, day, gone, f"{gone}{subject.census.get(day)}", figures, cause=cause) for day in subject.days

@@ -1,13 +1,13 @@
 """What every check is, and what it reports."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
 from typing import ClassVar, Literal
 
-from asset_checks.subject import Subject
+from asset_checks.subject import Reader, Subject
 from resources.sql import Statements
 
 SQL = Statements(__file__)
@@ -38,8 +38,11 @@ class Finding:
     sample: tuple[Sample, ...] = ()
     # Says what is wrong, where a count of rows and their keys would not.
     cause: str = ""
-    # Set by a check that can tell by itself that this is no fault: what the day is waiting for.
+    # What the day is waiting for, if the finding is no fault of this table.
     awaits: str = ""
+    # A further sentence for the message, and a query with which a person can find the rows again.
+    hint: str = ""
+    query: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +53,7 @@ class Check:
     always_blocks: ClassVar[bool] = False
     # Such rows may be quarantined, but no warning or acceptance publishes them.
     never_publishes: ClassVar[bool] = False
-    # It judges the step from the published rows to new ones, so an audit has nothing for it.
+    # The check judges the step from the published rows to new ones, so an audit does not run it.
     loads_only: ClassVar[bool] = False
     # Its finding is about no day, rather than about the rows without one.
     of_whole_table: ClassVar[bool] = False
@@ -63,17 +66,21 @@ class Check:
     # Other tables on which its verdict depends.
     reads: tuple[str, ...] = ()
 
+    @property
+    def selects(self) -> Iterable[str]:
+        """The SELECTs that it needs in `Subject.selects`."""
+        return ()
+
     def bad_rows(self, subject: Subject) -> str | None:
         """A SELECT of `_day`, `_problem` and what identifies each offending row. None for a check of figures."""
         return None
 
-    def keep(self, subject: Subject, batch_id: str) -> None:
-        """Stores what it has to show besides its findings."""
-
-    def find(self, subject: Subject) -> list[Finding]:
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
+        """Finds nothing if the check has no SQL: then the load that takes its figures reports for it."""
+        bad_rows = self.bad_rows(subject)
         by_day: dict[date, list[tuple[str, int, int, str]]] = {}
-        for day, *found in subject.session.query(SQL.summary(self.bad_rows(subject), SAMPLE_ROWS)):
-            by_day.setdefault(day, []).append(tuple(found))
+        for day, *found in reader.summarize(bad_rows, SAMPLE_ROWS) if bad_rows else ():
+            by_day.setdefault(as_day(day), []).append(tuple(found))
         findings = []
         for day, rows in by_day.items():
             figures = {problem: count for problem, count, _, _ in rows}
@@ -88,27 +95,33 @@ class RowCheck(Check):
     """Judges each row `r` by itself, so all such checks of a table share one scan."""
 
     def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
-        """(problem, predicate that holds for a row with that problem)."""
+        """Yields each problem, with a condition that holds for a row that has it."""
         raise NotImplementedError
 
     def joins(self, subject: Subject) -> str:
         return ""
 
     def can_fail(self, subject: Subject) -> bool:
-        """False if staging has ruled that out."""
+        """Whether any row can fail the check, after what staging has shown."""
         return any(self.conditions(subject))
 
-    def needs_own_query(self, subject: Subject) -> bool:
-        """Whether it can fail although no single row does."""
+    def fails_across_rows(self, reader: Reader, subject: Subject) -> bool:
+        """Whether the check fails although no single row does."""
         return False
 
     def is_bad(self, subject: Subject) -> str:
         bad = "(" + (" OR ".join(f"({predicate})" for _, predicate in self.conditions(subject)) or "false") + ")"
         # A value that did not cast is reported as that, and not again as missing.
-        return f"({bad} AND r._bad_column IS NULL)" if subject.has_bad_values else bad
+        return f"({bad} AND r._bad_column IS NULL)" if subject.staging.has_bad_values else bad
 
     def bad_rows(self, subject: Subject) -> str:
-        return str(SQL.bad_rows(subject, list(self.conditions(subject)), self.joins(subject), self.is_bad(subject)))
+        conditions = list(self.conditions(subject))
+        return str(SQL.bad_rows(subject.table, subject.rows, conditions, self.joins(subject), self.is_bad(subject)))
+
+
+def as_day(value: date | str) -> date:
+    """An engine whose dates do not reach back to NO_DAY returns its days as text."""
+    return date.fromisoformat(str(value))
 
 
 def sample_of(row: str) -> Sample:

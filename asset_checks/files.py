@@ -2,17 +2,12 @@
 
 from dataclasses import dataclass
 
-from asset_checks.check import Check, Finding
-from asset_checks.subject import Subject
+from asset_checks.check import Check
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileCheck(Check):
     loads_only = True
-
-    def find(self, subject: Subject) -> list[Finding]:
-        """A file that fails brings no rows to look at."""
-        return []
 
 
 @dataclass(frozen=True, kw_only=True)

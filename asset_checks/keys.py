@@ -1,10 +1,10 @@
-"""Keys. Greenplum enforces none of them."""
+"""Checks of keys. Neither Greenplum nor ClickHouse enforces one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from asset_checks.check import Check, Finding, Phase, RowCheck
-from asset_checks.subject import Subject
+from asset_checks.subject import Reader, Subject
 from resources.sql import Statements, quote
 
 SQL = Statements(__file__)
@@ -18,15 +18,15 @@ class UniqueKey(RowCheck):
     description: str = "The key is unique, and no part of it is NULL."
 
     def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
-        return ((f"{column} is NULL", f"r.{quote(column)} IS NULL") for column in subject.key)
+        return ((f"{column} is NULL", f"r.{quote(column)} IS NULL") for column in subject.table.key)
 
     def is_bad(self, subject: Subject) -> str:
         # Even a key that is NULL because it did not cast: nothing could find that row again.
         return "(" + " OR ".join(predicate for _, predicate in self.conditions(subject)) + ")"
 
-    def needs_own_query(self, subject: Subject) -> bool:
-        return subject.key not in subject.proved_unique and bool(
-            subject.session.rows(SQL.repeated(subject.rows, subject.key) + " LIMIT 1")
+    def fails_across_rows(self, reader: Reader, subject: Subject) -> bool:
+        return subject.table.key not in subject.staging.unique and bool(
+            reader.query(SQL.repeated(subject.rows, subject.table.key) + " LIMIT 1")
         )
 
     def bad_rows(self, subject: Subject) -> str:
@@ -44,11 +44,11 @@ class SurrogateKeys(Check):
     per_version: bool = False
 
     def bad_rows(self, subject: Subject) -> str:
-        business_key = (*subject.key, "valid_from") if self.per_version else subject.key
+        business_key = (*subject.table.key, "valid_from") if self.per_version else subject.table.key
         return str(SQL.surrogates(subject, self.column, business_key))
 
-    def find(self, subject: Subject) -> list[Finding]:
-        return [] if {(self.column,), subject.key} <= subject.proved_unique else super().find(subject)
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
+        return [] if {(self.column,), subject.table.key} <= subject.staging.unique else super().find(reader, subject)
 
 
 @dataclass(frozen=True, kw_only=True)

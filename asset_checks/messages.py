@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from asset_checks.check import Check, Finding, Phase
-from asset_checks.clickhouse import FiguresMatch, OnePerKey, digest_of
+from asset_checks.figures import FiguresMatch, digest_of
+from asset_checks.keys import UniqueKey
 
 _SHOWN = 20
 
@@ -17,7 +18,7 @@ class Remarks(Check):
     loads_only = True
 
     def report(self, remarks: Iterable[tuple[date, str, int]]) -> list[Finding]:
-        """From (day, what is wrong, how many lines it concerns)."""
+        """Each remark is a day, what is wrong, and how many lines that concerns."""
         by_day: dict[date, dict[str, int]] = {}
         for day, remark, lines in sorted(remarks):
             by_day.setdefault(day, {})[remark] = lines
@@ -31,7 +32,7 @@ class Remarks(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OnePerKeyInAudits(OnePerKey):
+class _OnePerKeyInAudits(UniqueKey):
     phase = Phase.AUDIT
 
 

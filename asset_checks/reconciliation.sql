@@ -1,7 +1,7 @@
 {% macro key_fingerprint(subject, rows, columns) %}
 SELECT count(*), sum(
     {% for column in columns %}
-    {% set type, value = subject.types[column], 'r.' ~ column | quote %}
+    {% set type, value = subject.table.types[column], 'r.' ~ column | quote %}
     {# A product of the columns' hashes, so that values swapped between rows change the sum. #}
     {{ 'hashint8(' * (columns | length - 1) if loop.first else '*' }}
     (coalesce(
@@ -17,7 +17,7 @@ FROM {{ rows }} AS r
 
 {% macro key_differences(subject, ours, theirs, columns) %}
 SELECT
-    {{ (subject.day if subject.day in columns else none) | day_of('r') }} AS _day,
+    {{ (subject.table.day if subject.table.day in columns else none) | day_of('r') }} AS _day,
     CASE WHEN sum(_side) > 0 THEN 'extra' ELSE 'missing' END AS _problem,
     {{ columns | listed('r') }}
 FROM (
@@ -29,26 +29,31 @@ GROUP BY {{ columns | listed('r') }}
 HAVING sum(_side) <> 0
 {% endmacro %}
 
-{% macro sum_differences(subject, ours, theirs, sums) %}
-SELECT * FROM (
-    SELECT
-        _day, ''::text AS _problem
+{# Each side has columns of its own in the union, because ClickHouse finds no common type for some pairs of sums. #}
+{% macro sum_differences(subject, ours, theirs, by, sums) %}
+{% set groups %}{% for _ in by %}, _by_{{ loop.index }}{% endfor %}{% endset %}
+SELECT
+    _on AS _day, ''::text AS _problem
+    {% for name in by %}, _by_{{ loop.index }} AS {{ name | quote }}{% endfor %}
+    {% for name in sums %}
+    , coalesce(sum(_ours_{{ loop.index }}), 0) AS {{ name | quote }}
+    , coalesce(sum(_theirs_{{ loop.index }}), 0) AS {{ (name ~ '_expected') | quote }}
+    {% endfor %}
+FROM (
+    {% for side, rows in [('ours', ours), ('theirs', theirs)] %}
+    SELECT {{ subject.table.day_sql }} AS _on
+        {% for name in by %}, concat(r.{{ name | quote }}, '') AS _by_{{ loop.index }}{% endfor %}
         {% for name in sums %}
-        , coalesce(sum({{ name | quote }}) FILTER (WHERE _ours), 0) AS {{ name | quote }}
-        , coalesce(sum({{ name | quote }}) FILTER (WHERE NOT _ours), 0) AS {{ (name ~ '_expected') | quote }}
+        , {{ 'sum(r.' ~ name | quote ~ ')' if side == 'ours' else 'NULL' }} AS _ours_{{ loop.index }}
+        , {{ 'sum(r.' ~ name | quote ~ ')' if side == 'theirs' else 'NULL' }} AS _theirs_{{ loop.index }}
         {% endfor %}
-    FROM (
-        {% for rows in (ours, theirs) %}
-        SELECT {{ loop.first }} AS _ours, {{ subject.day | day_of('r') }} AS _day
-            {% for name in sums %}, sum(r.{{ name | quote }}) AS {{ name | quote }}{% endfor %}
-
-        FROM {{ rows }} AS r {% if subject.day %} GROUP BY r.{{ subject.day | quote }} {% endif %}
-        {{ 'UNION ALL' if loop.first }}
-        {% endfor %}
-    ) AS sides
-    GROUP BY _day
-) AS sums
-WHERE {% for name in sums %} {{ name | quote }} <> {{ (name ~ '_expected') | quote }} {{ 'OR' if not loop.last }} {% endfor %}
+    FROM {{ rows }} AS r {% if subject.table.day or by %} GROUP BY 1{{ groups }} {% endif %}
+    {{ 'UNION ALL' if loop.first }}
+    {% endfor %}
+) AS sides
+GROUP BY _on{{ groups }}
+HAVING {{ 'count(*) < 2' if by else 'false' }}
+    {% for _ in sums %} OR coalesce(sum(_ours_{{ loop.index }}), 0) <> coalesce(sum(_theirs_{{ loop.index }}), 0){% endfor %}
 {% endmacro %}
 
 {% macro row_differences(subject) %}
@@ -60,20 +65,20 @@ SELECT
         WHEN NOT p._live THEN 'wrongly marked deleted'
         ELSE 'different'
     END AS _problem
-    {% for column in subject.key %}
+    {% for column in subject.table.key %}
     , coalesce(e.{{ column | quote }}, p.{{ column | quote }}) AS {{ column | quote }}
     {% endfor %}
 FROM (
-    SELECT {{ subject.key | listed('r') }}, {{ subject.day | day_of('r') }} AS _day,
-        md5(ROW({{ subject.types | listed('r') }})::text) AS _hash
+    SELECT {{ subject.table.key | listed('r') }}, {{ subject.table.day_sql }} AS _day,
+        md5(ROW({{ subject.table.types | listed('r') }})::text) AS _hash
     FROM {{ subject.expected }} AS r
 ) AS e
 FULL JOIN (
-    SELECT {{ subject.key | listed('r') }}, {{ subject.day | day_of('r') }} AS _day,
-        md5(ROW({{ subject.types | listed('r') }})::text) AS _hash, {{ subject.live }} AS _live
-    FROM {{ subject.table }} AS r
+    SELECT {{ subject.table.key | listed('r') }}, {{ subject.table.day_sql }} AS _day,
+        md5(ROW({{ subject.table.types | listed('r') }})::text) AS _hash, {{ subject.table.live }} AS _live
+    FROM {{ subject.table.relation }} AS r
     {# Of a kept history, only the current versions have a counterpart. #}
-    WHERE {{ subject.live if 'valid_to' in subject.live else 'true' }}
-) AS p ON {{ subject.key | matched('e', 'p') }}
+    WHERE {{ subject.table.live if 'valid_to' in subject.table.live else 'true' }}
+) AS p ON {{ subject.table.key | matched('e', 'p') }}
 WHERE e._hash IS DISTINCT FROM CASE WHEN p._live THEN p._hash END
 {% endmacro %}

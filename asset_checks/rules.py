@@ -17,7 +17,7 @@ class Predicate(RowCheck):
     rule: str
 
     def conditions(self, subject: Subject) -> Iterator[tuple[str, str]]:
-        yield "", f"({self.rule}\n) IS FALSE"
+        yield "", f"NOT ({self.rule}\n)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +27,12 @@ class QueryRule(Check):
 
     query: str
 
+    @property
+    def selects(self) -> tuple[str]:
+        return (self.query,)
+
     def bad_rows(self, subject: Subject) -> str:
         return (
-            f"SELECT {subject.day_of('r')} AS _day, ''::text AS _problem, r.*"
-            f" FROM ({subject.resolve(self.query)}) AS r WHERE {on_days(subject.day, 'r', subject.days)}"
+            f"SELECT {subject.table.day_sql} AS _day, ''::text AS _problem, r.*"
+            f" FROM ({subject.selects[self.query]}) AS r WHERE {on_days(subject.table.day, 'r', subject.days)}"
         )

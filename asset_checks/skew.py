@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from asset_checks.check import Check, Finding, Phase, Policy
-from asset_checks.subject import Subject
+from asset_checks.subject import Reader, Subject
 from resources.sql import NO_DAY
 
 # A query takes as long as its fullest segment.
@@ -20,9 +20,9 @@ class EvenDistribution(Check):
     description: str = f"On Greenplum, no segment has more than {_TIMES_THE_MEAN} times its share of the rows."
     on_failure: Policy = "warn"
 
-    def find(self, subject: Subject) -> list[Finding]:
-        query = subject.session.dialect.fullest_segment(subject.table)
-        fullest, mean = subject.session.rows(query)[0] if query else (0, 0)
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
+        query = subject.table.skew_sql
+        fullest, mean = reader.query(query)[0] if query else (0, 0)
         if fullest < _FEW_ROWS or fullest <= _TIMES_THE_MEAN * mean:
             return []
         cause = f"one segment has {fullest:,} rows and the mean is {mean:,}; choose another distributed_by"

@@ -1,90 +1,84 @@
-"""What a check is shown."""
+"""What a check is shown. It is plain data: a check runs its SQL through the Reader that it is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from typing import Any, Protocol
 
-from resources.postgres.session import Session
-from resources.sql import day_of
-
-
-class Fingerprint(NamedTuple):
-    """How many rows, and the sum of their hashes: equal for equal rows in any order."""
-
-    rows: int = 0
-    hash: int = 0
+from resources.source import Fingerprint
 
 
-def total(fingerprints: Mapping[date, Fingerprint]) -> Fingerprint:
-    return Fingerprint(sum(f.rows for f in fingerprints.values()), sum(f.hash for f in fingerprints.values()))
+class Reader(Protocol):
+    """A session on the engine that holds the rows."""
+
+    def query(self, select: str, /) -> list[tuple[Any, ...]]: ...
+
+    def summarize(self, bad_rows: str, sample_rows: int) -> list[tuple[Any, ...]]:
+        """Returns each sample of `bad_rows` as JSON, after the day, problem, count and digest of the rows like it."""
 
 
 @dataclass(frozen=True)
 class Parent:
+    """A table that rows refer to: `columns` here hold the values of `to` there."""
+
     table: str
     columns: tuple[str, ...]
     to: tuple[str, ...]
-    # Returns each value of `to` once.
+    # A SELECT that returns each value of `to` once.
     query: str
 
 
 @dataclass(frozen=True)
-class SourceFigures:
-    """What the source held, in the snapshot that the rows were extracted from."""
-
-    total: Fingerprint
-    # Asks the source. A census of the whole table that adds up to the total saves that.
-    by_day: Callable[[], Mapping[date, Fingerprint]]
-
-    def days(self, census: Mapping[date, Fingerprint]) -> Mapping[date, Fingerprint]:
-        return census if total(census) == self.total else self.by_day()
+class CheckedTable:
+    # The table itself, with its deleted rows and old versions.
+    relation: str
+    types: Mapping[str, str]
+    key: tuple[str, ...]
+    # The day's column, None in an undated table, and an expression for the day of a row `r` that is never NULL.
+    day: str | None
+    day_sql: str
+    # A condition that holds for the rows that are neither deleted nor closed.
+    live: str = "true"
+    hash_column: str | None = None
+    # A query for the rows on the fullest segment and the mean over all segments, on an engine that has segments.
+    skew_sql: str | None = None
 
 
 @dataclass(frozen=True)
-class SourceSystem:
-    # Runs a SELECT on the source of that name, into a scratch table of that name and those column types.
-    copy: Callable[[str, str, str, Mapping[str, str]], None]
-    # It has rows that the tables upstream have yet to carry here.
-    is_ahead: bool
+class Staging:
+    """What staging the rows has shown already, so that no check has to."""
+
+    # Sets of columns that an index has proved unique, and references whose parents have all been found.
+    unique: frozenset[tuple[str, ...]] = frozenset()
+    found_parents: frozenset[Parent] = frozenset()
+    # The rows carry _bad_column and _raw_value, which are filled where a value did not cast.
+    has_bad_values: bool = False
+    # How many published keys the load would delete.
+    vanished: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    session: Session
-    name: str
-    # The rows under check: staged ones in a load, published ones in an audit.
-    rows: str
-    # Those and the other live rows: the table as it would be.
-    whole: str
-    # The table itself, deleted rows and old versions included, and what holds for its live rows.
-    table: str
-    live: str
-    types: Mapping[str, str]
-    key: tuple[str, ...]
-    day: str | None
+@dataclass(frozen=True)
+class SourceFigures:
+    """What an extract is compared with: each day of the source, in the snapshot that the rows came from."""
+
+    days: Mapping[date, Fingerprint]
+    published_rows: int
     today: date
-    # Turns a SELECT over warehouse tables into one over their live rows.
-    resolve: Callable[[str], str]
-    # Given a SELECT with some of the table's columns: our rows and its rows, over the same part of the table.
-    counterparts: Callable[[str], tuple[str, str]]
-    # The days under check, known once the rows have been counted.
+
+
+@dataclass(frozen=True)
+class Subject:
+    table: CheckedTable
+    # The rows under check: the staged ones in a load, the published ones in an audit.
+    rows: str
+    # By the text of a check's SELECT: that SELECT as it is to be run, over the live rows of its tables.
+    selects: Mapping[str, str] = field(default_factory=dict)
+    # By the text of a reconciliation's SELECT: our rows and its rows, over the same part of the table.
+    counterparts: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # The days under check, and the fingerprint of each that has rows.
     days: frozenset[date] = frozenset()
     census: Mapping[date, Fingerprint] = field(default_factory=dict)
-    hash_column: str | None = None
-    published_rows: int = 0
-    # Published keys that the load would delete.
-    vanished: int = 0
-    # Column sets that a unique index has already proved.
-    proved_unique: frozenset[tuple[str, ...]] = frozenset()
-    # The references for which staging itself has found every row's parent.
-    found_parents: frozenset[Parent] = frozenset()
-    # The rows carry _bad_column and _raw_value, filled where a value did not cast.
-    has_bad_values: bool = False
+    staging: Staging = Staging()
     source: SourceFigures | None = None
-    system: SourceSystem | None = None
-    # In an audit: what a build from scratch gives.
+    # In an audit, the rows that a build from scratch gives.
     expected: str | None = None
-
-    def day_of(self, alias: str) -> str:
-        return day_of(self.day, alias)

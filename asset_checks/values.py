@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from asset_checks.check import Check, Finding, Phase, Policy, RowCheck
-from asset_checks.subject import Subject
+from asset_checks.subject import Reader, Subject
 from resources.sql import NO_DAY, listed, quote
 
 
@@ -43,15 +43,15 @@ class ValuesCast(RowCheck):
     description: str = "Every value casts to the type of its column."
 
     def can_fail(self, subject: Subject) -> bool:
-        return subject.has_bad_values
+        return subject.staging.has_bad_values
 
     def is_bad(self, subject: Subject) -> str:
-        return "r._bad_column IS NOT NULL" if subject.has_bad_values else "false"
+        return "r._bad_column IS NOT NULL" if subject.staging.has_bad_values else "false"
 
     def bad_rows(self, subject: Subject) -> str:
         return (
-            f"SELECT {subject.day_of('r')} AS _day, r._bad_column || ' does not cast' AS _problem,"
-            f" {listed(subject.key, 'r')}, r._bad_column, r._raw_value"
+            f"SELECT {subject.table.day_sql} AS _day, r._bad_column || ' does not cast' AS _problem,"
+            f" {listed(subject.table.key, 'r')}, r._bad_column, r._raw_value"
             f" FROM {subject.rows} AS r WHERE {self.is_bad(subject)}"
         )
 
@@ -63,8 +63,8 @@ class NotEmpty(Check):
     name: str = "not_empty"
     description: str = "The table has rows."
 
-    def find(self, subject: Subject) -> list[Finding]:
-        if subject.session.rows(f"SELECT 1 FROM {subject.table} WHERE {subject.live} LIMIT 1"):
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
+        if reader.query(f"SELECT 1 FROM {subject.table.relation} WHERE {subject.table.live} LIMIT 1"):
             return []
         return [
             Finding(self, day, 0, "empty", cause="the table would have no rows") for day in subject.days or {NO_DAY}

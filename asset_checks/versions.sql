@@ -3,7 +3,7 @@
 SELECT _day, _problem, {{ check.of | listed }}, {{ since }}, {{ until }}
 FROM (
     SELECT
-        {{ subject.day | day_of('v') }} AS _day, {{ check.of | listed('v') }}, v.{{ since }}, v.{{ until }},
+        {{ subject.table.day | day_of('v') }} AS _day, {{ check.of | listed('v') }}, v.{{ since }}, v.{{ until }},
         CASE
             WHEN v.{{ until }} <= v.{{ since }} THEN 'the version ends before it begins'
             WHEN v.{{ until }} IS NULL AND count(*) OVER later > 1 THEN 'an open version is not the last'
@@ -13,9 +13,9 @@ FROM (
                 THEN 'a gap follows the version'
             {% endif %}
         END AS _problem
-    FROM {{ subject.table }} AS v
+    FROM {{ subject.table.relation }} AS v
     WHERE EXISTS (SELECT 1 FROM {{ subject.rows }} AS r WHERE {{ check.of | matched('r', 'v') }})
-        {% if not check.gap_flag %} AND {{ subject.live }} {% endif %}
+        {% if not check.gap_flag %} AND {{ subject.table.live }} {% endif %}
     WINDOW
         in_order AS (PARTITION BY {{ check.of | listed('v') }} ORDER BY v.{{ since }} NULLS FIRST),
         later AS (in_order ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)

@@ -9,7 +9,8 @@ from statistics import median
 from typing import Self
 
 from asset_checks.check import Check, Finding
-from asset_checks.subject import Fingerprint, Subject
+from asset_checks.subject import Reader, Subject
+from resources.source import Fingerprint
 from resources.sql import NO_DAY
 
 # Between 2.5, which is normal, and 3, which is not.
@@ -31,9 +32,9 @@ class SteadyVolume(Check):
     name: str = "steady_volume"
     description: str = "A closed day has about as many rows as the days around it lead one to expect."
 
-    def find(self, subject: Subject) -> list[Finding]:
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         assert subject.source
-        trend = Trend.of(subject.source.days(subject.census), subject.today)
+        trend = Trend.of(subject.source.days, subject.source.today)
         findings = []
         for day in subject.days:
             if (expected := trend.broken_on(day)) is not None:

@@ -9,8 +9,8 @@ import uuid
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
-from dwh_assets.loading.load import Request
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from dwh_assets.upkeep.migrate import migrate_project
@@ -46,7 +46,7 @@ def cpu_seconds(project: Project) -> tuple[float, float]:
 def load(project: Project, label: str, name: str, rows: int) -> None:
     before, started = cpu_seconds(project), time.monotonic()
     request = Request(str(uuid.uuid4()), frozenset({name}))
-    with take_turn(project.catalog, project.engines) as turn, Batch(turn, request) as batch:
+    with take_turn(project.catalog, project.engines) as turn, Scheduler(turn, request) as batch:
         inserted = batch.outcome(name).change.inserted
     seconds = time.monotonic() - started
     assert inserted == rows, f"{name} has {inserted} new rows, not {rows}"

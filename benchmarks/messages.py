@@ -23,8 +23,8 @@ from datetime import date
 from itertools import islice
 from pathlib import Path
 
-from dwh_assets.loading.load import Request
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from dwh_assets.upkeep.migrate import migrate_project
@@ -98,7 +98,7 @@ def land(home: Path, lines: int, kind: str, history: int) -> None:
 
 def load(project: Project, tables: frozenset[str], *days: date) -> None:
     request = Request(str(uuid.uuid4()), tables, frozenset(days))
-    with take_turn(project.catalog, project.engines) as turn, Batch(turn, request) as run:
+    with take_turn(project.catalog, project.engines) as turn, Scheduler(turn, request) as run:
         assert not any(run.outcome(name).failures for name in tables)
 
 

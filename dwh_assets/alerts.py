@@ -7,49 +7,21 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
-from typing import NamedTuple
 
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.loading.run.turn import Turn
-from dwh_assets.loading.state.ledger import bookkeeping
-from dwh_assets.loading.state.results import abridged
+from dwh_assets.loading.state import faults as on_record
+from dwh_assets.loading.state.faults import Fault, Faults, SentAlert
+from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
-from dwh_assets.report.errors import record_errors
 from resources.errors import DwhError
+from resources.masking import without_quoted
 from resources.notifier import EVERYONE, Channel, channels_of, setting_of
-from resources.postgres.session import Session
-from resources.sql import Statements
 from resources.warehouse import lock_until_close
 
-SQL = Statements(__file__)
+_LONGEST_ERROR = 1000
 _MESSAGES_PER_TABLE = 3
 _TABLES_IN_A_TITLE = 3
-
-
-class Fault(NamedTuple):
-    # A check's name, or what else went wrong.
-    kind: str
-    day: date | None
-    message: str
-
-    @property
-    def name(self) -> str:
-        """It stays the same fault when its rows or its message change."""
-        return f"{self.kind} {self.day or ''}".strip()
-
-
-# By table.
-Faults = defaultdict[str, list[Fault]]
-
-
-class Told(NamedTuple):
-    """An alert that a channel has had."""
-
-    table: str
-    setting: str
-    place: int
-    faults: list[str]
-    waits: bool
 
 
 @dataclass(frozen=True)
@@ -70,24 +42,13 @@ class Alert:
         messages = list(dict.fromkeys(fault.message for fault in self.tables[table]))
         return "\n".join(abridged(messages, _MESSAGES_PER_TABLE)) or f"{table} has no held day, failed check or error."
 
-    def record(self, session: Session) -> None:
-        to = (self.channel.setting, self.channel.place)
-        with bookkeeping(session):
-            if self.is_failure:
-                rows = [
-                    (name, *to, list({f.day for f in faults if f.day}), [f.name for f in faults])
-                    for name, faults in self.tables.items()
-                ]
-                session.insert("meta.alerts (table_name, setting, place, days, faults)", rows)
-            else:
-                session.execute(SQL.forget(), [*to, list(self.tables)])
-
 
 def send_alerts(turn: Turn, errors: Mapping[str, str | None], audits: Collection[str] = ()) -> list[str]:
     """`errors` has each table whose load or audit ended, with its error if it had one. Returns warnings."""
     try:
-        record_errors(turn, errors, audits)
-        return [*_settings_of_nobody(turn), *_deliver(turn)] if turn.settings.alert_urls else []
+        shown = {name: None if error is None else _shown(turn.catalog, name, error) for name, error in errors.items()}
+        on_record.write_errors(turn.ledger, {(n, "audit" if n in audits else "load"): e for n, e in shown.items()})
+        return [*_settings_of_nobody(turn), *_deliver(turn)] if turn.engines.settings.alert_urls else []
     except DwhError as error:
         return [f"Errors and alerts could not be recorded: {error}"]
 
@@ -106,47 +67,49 @@ def alerting(
         raise
 
 
+def _shown(catalog: Catalog, name: str, error: str) -> str:
+    """An engine does not say from which column a quoted value came, so all are hidden if any column is personal."""
+    # An engine that could not be reached has seen no value.
+    if catalog.personal(catalog[name]) and not error.removeprefix(f"{name}: ").startswith("Cannot connect to "):
+        tables = [catalog[other] for other in catalog.upstream([name])]
+        error = without_quoted(error, {known for table in tables for known in (table.name, *table.stored)})
+    return error.replace("\0", "")[:_LONGEST_ERROR] or f"{name} failed. The run's log has the traceback."
+
+
 def _settings_of_nobody(turn: Turn) -> Iterator[str]:
     owners = set(map(turn.catalog.owner, turn.catalog))
     known = sorted({EVERYONE, *(setting_of(owner) for owner in owners if owner)})
-    for setting in sorted(turn.settings.alert_urls.keys() - known):
+    for setting in sorted(turn.engines.settings.alert_urls.keys() - known):
         yield f"{setting} gets no alerts, because no table has that owner. The settings in use are {', '.join(known)}."
 
 
 def _deliver(turn: Turn) -> Iterator[str]:
-    faults, told = _standing(turn)
+    faults, told = on_record.standing(turn.ledger), on_record.sent_alerts(turn.ledger)
     _forget_mended(turn, faults, told)
     if not _due(turn, faults, told):
         return
-    with turn.warehouse.session() as session:
+    with turn.engines.warehouse.session() as session:
         # A run and the sensor that tries again may both get here.
         lock_until_close(session, "alerts")
-        for alert in _due(turn, *_standing(turn)):
+        for alert in _due(turn, on_record.standing(turn.ledger), on_record.sent_alerts(turn.ledger)):
             try:
-                alert.send(turn.settings.env)
+                alert.send(turn.engines.settings.env)
             except DwhError as error:
                 yield f"An alert was not sent, and will be tried again: {error}"
             else:
-                alert.record(session)
+                record = on_record.write_alert if alert.is_failure else on_record.forget_alerts
+                record(turn.ledger, alert.channel.setting, alert.channel.place, alert.tables)
 
 
-def _standing(turn: Turn) -> tuple[Faults, list[Told]]:
-    faults: Faults = defaultdict(list)
-    for name, *fault in turn.ledger.read(SQL.faults()):
-        faults[name].append(Fault(*fault))
-    return faults, [Told(*row) for row in turn.ledger.read(SQL.told())]
-
-
-def _forget_mended(turn: Turn, faults: Faults, alerts: Sequence[Told]) -> None:
+def _forget_mended(turn: Turn, faults: Faults, alerts: Sequence[SentAlert]) -> None:
     """A fault that returns is new, although others of its table have stood all along."""
-    for name, _, _, named, waits in alerts:
-        standing = [one for one in named if one in {fault.name for fault in faults[name]}]
-        if faults[name] and standing != named and not waits:
-            with turn.warehouse.session() as session, bookkeeping(session):
-                session.execute(SQL.narrow(), [standing, name, named])
+    for alert in alerts:
+        standing = [one for one in alert.faults if one in {fault.name for fault in faults[alert.table]}]
+        if faults[alert.table] and standing != alert.faults and not alert.waits:
+            on_record.narrow_alert(turn.ledger, alert, standing)
 
 
-def _due(turn: Turn, faults: Faults, alerts: Sequence[Told]) -> list[Alert]:
+def _due(turn: Turn, faults: Faults, alerts: Sequence[SentAlert]) -> list[Alert]:
     told: dict[tuple[str, str, int], set[str]] = {}
     for name, setting, place, named, _ in alerts:
         told.setdefault((name, setting, place), set()).update(named)
@@ -154,7 +117,7 @@ def _due(turn: Turn, faults: Faults, alerts: Sequence[Told]) -> list[Alert]:
     due: dict[tuple[Channel, bool], dict[str, list[Fault]]] = defaultdict(dict)
     for table in turn.catalog:
         name = table.name
-        for channel in channels_of(turn.settings, turn.catalog.owner(table)):
+        for channel in channels_of(turn.engines.settings, turn.catalog.owner(table)):
             key = (name, channel.setting, channel.place)
             if new := [fault for fault in faults[name] if fault.name not in told.get(key, ())]:
                 due[channel, True][name] = new

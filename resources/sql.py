@@ -59,8 +59,10 @@ def spans(days: Iterable[date]) -> list[tuple[date, date]]:
     return windows
 
 
-def on_days(column: str | None, alias: str, days: Iterable[date]) -> str:
-    """A predicate that the planner can push down to an index. It may be NULL, so negate it with IS NOT TRUE."""
+def on_days(column: str | None, alias: str, days: Iterable[date] | None) -> str:
+    """A predicate that can use an index. None means all days. It may be NULL, so negate it with IS NOT TRUE."""
+    if days is None:
+        return "true"
     days = set(days)
     if not column:
         return "true" if NO_DAY in days else "false"

@@ -14,11 +14,12 @@ from pathlib import Path
 import psycopg2
 
 from dwh_assets.catalog.project import load_catalog, sql_folder
-from dwh_assets.catalog.selection import select
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.cli.selection import select
 from dwh_assets.definitions.files import signature
-from dwh_assets.loading.load import Request
-from dwh_assets.loading.run.scheduler import Batch, NotStarted
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.run.due import due_tables, runs_of_sync
+from dwh_assets.loading.run.scheduler import NotStarted, Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from dwh_assets.schema.draft import statements
@@ -62,12 +63,12 @@ def _turn(selections):
 
 def _outcomes(turn, request):
     outcomes = {}
-    with Batch(turn, request) as batch:
-        batch.finish()
+    with Scheduler(turn, request) as scheduler:
+        scheduler.finish()
         for table in turn.catalog:
             if table.name in request.tables | request.audits:
                 with suppress(NotStarted):
-                    outcomes[table.name] = batch.outcome(table.name)
+                    outcomes[table.name] = scheduler.outcome(table.name)
     return outcomes
 
 
@@ -118,18 +119,16 @@ class Site:
 
     def due(self, *selections):
         with _turn(selections) as (turn, tables):
-            return turn.due(tables)
+            return due_tables(turn, tables)
 
     def sync(self, *selections):
         """Runs until nothing is due, in one turn as `dwh sync` does. Returns each table's last outcome that did something."""
         outcomes = {}
         with _turn(selections) as (turn, tables):
-            for _ in range(10):
-                if not turn.due(tables):
-                    return outcomes
-                done = _outcomes(turn, Request(str(uuid.uuid4()), tables))
+            for due in runs_of_sync(turn, tables, broken=set()):
+                done = _outcomes(turn, Request(str(uuid.uuid4()), due))
                 outcomes |= {name: outcome for name, outcome in done.items() if outcome.checks}
-            raise AssertionError(f"still due after ten runs: {turn.due(tables)}")
+        return outcomes
 
     def days(self, state):
         """The (table, day) pairs that are held or waiting."""

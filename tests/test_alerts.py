@@ -11,8 +11,9 @@ import pytest
 
 from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.definitions.alerts import alert_definitions
-from dwh_assets.loading.load import Request
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.run.due import due_tables
+from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from resources.errors import DwhError
@@ -74,9 +75,9 @@ def run(audit=False):
     project = Project.open()
     tables, none = frozenset(project.catalog.by_name), frozenset()
     request = Request(str(uuid.uuid4()), none if audit else tables, audits=tables if audit else none)
-    with take_turn(project.catalog, project.engines) as turn, Batch(turn, request) as batch:
-        batch.finish()
-        return send_alerts(turn, batch.errors(), request.audits)
+    with take_turn(project.catalog, project.engines) as turn, Scheduler(turn, request) as scheduler:
+        scheduler.finish()
+        return send_alerts(turn, scheduler.errors(), request.audits)
 
 
 def test_the_owner_hears_once_of_each_held_day_and_once_of_the_recovery(shop, receiver):
@@ -153,7 +154,7 @@ def test_an_error_before_any_load_is_that_of_the_first_tables(shop, receiver):
     project = Project.open()
     tables = set(project.catalog.by_name)
     with take_turn(project.catalog, project.engines) as turn, pytest.raises(DwhError), alerting(turn, tables, print):
-        turn.due(tables)
+        due_tables(turn, tables)
     assert receiver.take() == [("all", "Failed: stg.orders")]
 
     shop.source("ALTER TABLE gone RENAME TO orders")
@@ -249,10 +250,10 @@ def test_apprise_is_not_imported_while_there_is_nothing_to_send(shop, receiver):
     script = """if True:
         import sys
         from dwh_assets.alerts import send_alerts
-        from dwh_assets.loading.run.turn import look
+        from dwh_assets.loading.run.turn import read_only_turn
         from dwh_assets.project import Project
         project = Project.open()
-        with look(project.catalog, project.engines) as turn:
+        with read_only_turn(project.catalog, project.engines) as turn:
             print(send_alerts(turn, {"ods.orders": None}), "apprise" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "[] False\n"

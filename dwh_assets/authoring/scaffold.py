@@ -12,8 +12,9 @@ from dwh_assets.authoring.table_files import Plan, ods_file, stg_file
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.project import Project
+from resources.engines import open_source
 from resources.errors import UsageError
-from resources.postgres.source import Source
+from resources.postgres.source import PostgresSource
 
 _TABLE_NAME = re.compile(r"[a-z_][a-z0-9_]{0,58}")
 _MOMENTS = ("date", "timestamp", "timestamptz")
@@ -59,7 +60,9 @@ class Scaffold:
         folder, source = own_sql(self.project.settings), self.wishes.source
         if not re.fullmatch(r"[a-z][a-z0-9_]*", source) or source in ("greenplum", "clickhouse", "dagster"):
             raise UsageError("A source's name is a word of a-z, 0-9 and _, such as shop for DWH_SHOP_DSN.")
-        with Source(self.project.settings, source).session() as session:
+        database = open_source(self.project.settings, source)
+        assert isinstance(database, PostgresSource)
+        with database.session() as session:
             session.execute("SET TRANSACTION READ ONLY")
             found = relations(session)
             loaded = self._already_loaded(found)

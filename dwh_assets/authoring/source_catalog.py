@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from dwh_assets.loading.inputs.database.source_schema import result_types
+from resources.postgres.result_types import result_types
 from resources.postgres.session import Session
 from resources.sql import Statements, listed, quote
 

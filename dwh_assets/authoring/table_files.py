@@ -11,7 +11,8 @@ import yaml
 
 from dwh_assets.authoring.source_catalog import Description, Relation
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.table import SCRATCH_COLUMNS, SOURCE_DAY, SOURCE_HASH
+from dwh_assets.catalog.table import SCRATCH_COLUMNS
+from resources.source import SOURCE_DAY, SOURCE_HASH
 from resources.sql import quote
 
 _LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}

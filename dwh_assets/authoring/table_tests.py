@@ -13,7 +13,6 @@ from pydantic import TypeAdapter, ValidationError
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
-from dwh_assets.catalog.selection import table_named
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
 from dwh_assets.loading.scope import EVERYTHING
 from dwh_assets.loading.selector import Selector
@@ -59,7 +58,7 @@ def read_tests(project_folder: Path, catalog: Catalog) -> list[TableTest]:
     folder = project_folder / FOLDER
     for path in sorted(folder.rglob("[!.]*.y*ml")):
         try:
-            table = catalog[table_named(catalog, f"{path.relative_to(folder).parts[0]}.{path.stem}")]
+            table = catalog[catalog.named(f"{path.relative_to(folder).parts[0]}.{path.stem}")]
             if not isinstance(table, SelectTable):
                 raise ValueError(
                     f"only a table that Greenplum computes from other tables can be tested, not {table.name}"

@@ -1,8 +1,9 @@
 """The tables of a project, and how they depend on each other."""
 
+import difflib
 import graphlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +15,8 @@ from dwh_assets.analysis.query import Query, name_of, sql_name_of
 from dwh_assets.catalog.header import Reference, Strict
 from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from resources.errors import UsageError
+from resources.source import SourceQuery
 
 T = TypeVar("T", bound=Table)
 
@@ -46,6 +49,14 @@ class Catalog:
     def _ordered(self) -> list[Table]:
         order = graphlib.TopologicalSorter({name: table.reads for name, table in self.by_name.items()})
         return [self[name] for name in order.static_order()]
+
+    def named(self, name: str) -> str:
+        """The name of the table that a person means by `layer.table` or `layer/table`."""
+        name = name.replace("/", ".")
+        if name not in self.by_name:
+            close = difflib.get_close_matches(name, self.by_name, n=1)
+            raise UsageError(f"There is no table {name}." + (f" Did you mean {close[0]}?" if close else ""))
+        return name
 
     def of_kind(self, kind: type[T]) -> list[T]:
         return [table for table in self if isinstance(table, kind)]
@@ -92,6 +103,10 @@ class Catalog:
             self._calendars[name] = self.calendar(parent) if parent else name
         return self._calendars[name]
 
+    def peers(self, table: Table) -> list[str]:
+        """The inputs that mean the same by a day as the table does."""
+        return [name for name in table.inputs if self.calendar(name) == self.calendar(table.name)]
+
     def _days_from(self, table: Table) -> str | None:
         if isinstance(table, SourceTable):
             return table.header.dated_through
@@ -106,6 +121,16 @@ class Catalog:
         """The parent's columns: those written out, else its surrogate key, else its key."""
         parent = self.get(reference.table, WarehouseTable)
         return reference.to or ((parent.surrogate_key,) if parent.surrogate_key else parent.key)
+
+    def source_query(self, table: SourceTable) -> SourceQuery:
+        header, select = table.header, table.query.as_written().lstrip()
+        query = SourceQuery(select, {name: c.type for name, c in header.columns.items()}, table.key, header.partition)
+        if not header.dated_through:
+            return query
+        on = zip(table.dating_reference.columns, self.referred(table.dating_reference), strict=True)
+        return replace(
+            query, parent=self.source_query(self.get(header.dated_through, SourceTable)), parent_on=tuple(on)
+        )
 
     def personal(self, table: Table) -> frozenset[str]:
         return self.lineage.personal(table)

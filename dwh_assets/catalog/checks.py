@@ -25,7 +25,7 @@ from resources.sql import listed, quote
 
 @cache
 def checks_of(table: Table, catalog: Catalog) -> tuple[Check, ...]:
-    own = tuple(table.own_checks(catalog))
+    own = tuple(table.own_checks())
     if not isinstance(table, WarehouseTable):
         return own
     checks = []

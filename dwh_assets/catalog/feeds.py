@@ -1,11 +1,11 @@
 """Tables whose rows come from CSV files."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -13,12 +13,10 @@ from pydantic import AfterValidator, Field, StringConstraints
 from asset_checks.check import Check
 from asset_checks.files import CountMatchesCtl, FilesAreReadable, ReplacementIsWhole
 from dwh_assets.catalog.header import Column, Names, Strict, WarehouseHeader
-from dwh_assets.catalog.table import SOURCE_DAY, WarehouseTable
+from dwh_assets.catalog.table import Table, WarehouseTable
 from resources.files.csv_columns import kind_of, plain_heading
 from resources.postgres.dialect import Storage
-
-if TYPE_CHECKING:
-    from dwh_assets.catalog.catalog import Catalog
+from resources.source import SOURCE_DAY
 
 _FILE_COLUMNS = {
     "src_created_at_ts": Column(type="timestamptz", doc="The moment that gives the row its day, or that of its file"),
@@ -110,10 +108,10 @@ class FeedTable(WarehouseTable):
         declared = f"{self.reading_of(file_name)!r}{sorted(self.types.items())}{self.key}"
         return hashlib.sha256(declared.encode()).hexdigest()[:12]
 
-    def own_checks(self, catalog: "Catalog") -> tuple[Check, ...]:
+    def own_checks(self) -> tuple[Check, ...]:
         return FilesAreReadable(), CountMatchesCtl(), ReplacementIsWhole()
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
         header = self.header
         if self.query:
             yield "a feed's rows come from its files, so it has no SELECT"

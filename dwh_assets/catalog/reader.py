@@ -18,6 +18,8 @@ _FILE = re.compile(r"\s*/\*(?P<header>.*?)^[ \t]*\*/(?P<select>.*)", re.DOTALL |
 # Between braces, YAML would end the value at the comma of numeric(10,2).
 _TYPE_WITH_COMMA = re.compile(r"(?<=type: )(\w+\(\d+, *\d+\)(?:\[\])*)")
 _LONGEST_NAME = 63
+# What tells the kind of a table from its header, for each engine other than the warehouse.
+_ENGINES = {"clickhouse": clickhouse.kind_of}
 
 
 class _HeaderLoader(yaml.CBaseLoader):
@@ -40,7 +42,9 @@ def read_yaml(text: str) -> Any:
 
 def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
     if "engine" in declared:
-        return clickhouse.kind_of(declared)
+        if not (kind_of := _ENGINES.get(str(declared["engine"]))):
+            raise ValueError(f"engine: write {' or '.join(_ENGINES)}, or leave it out for a table of the warehouse")
+        return kind_of(declared)
     if "feed" in declared:
         return FeedTable, FeedHeader
     if "source" in declared:

@@ -2,34 +2,28 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from asset_checks.check import Check
 from dwh_assets.analysis.query import Query, is_select, parse
 from dwh_assets.catalog.header import Column, Header, Reference, SelectHeader, SourceHeader, WarehouseHeader
 from resources.postgres.dialect import Distribution, Index, Storage
+from resources.source import SOURCE_DAY, SOURCE_HASH, SOURCE_MOMENT
 from resources.sql import listed, relation
-
-if TYPE_CHECKING:
-    from dwh_assets.catalog.catalog import Catalog
 
 Engine = Literal["greenplum", "clickhouse"]
 
-SOURCE_DAY = "src_date"
-SOURCE_HASH = "src_hash"
 # The names that a load's scratch tables and change records use beside a table's own columns.
 SCRATCH_COLUMNS = frozenset(
     {"_seq", "_sign", "_live", "_was_live", "_replaced", "_day", "_problem", "_check", "_side", "_hash", "_ours"}
     | {"_bad", "_bad_column", "_raw_value"}
 )
 _EXTRACT_COLUMNS = {
-    "src_created_at_ts": Column(
-        type="timestamptz", doc="The moment that gives the row its day, or that of the extract"
-    ),
+    SOURCE_MOMENT: Column(type="timestamptz", doc="The moment that gives the row its day, or that of the extract"),
     SOURCE_DAY: Column(type="date", doc="The row's day"),
     SOURCE_HASH: Column(type="bigint", doc="The row's hash in the source"),
 }
@@ -58,6 +52,8 @@ _DOCUMENTATION: dict[str, Any] = {
 class Table:
     engine: ClassVar[Engine] = "greenplum"
     dialect: ClassVar[str] = "postgres"
+    # Where a person runs the queries that its checks offer.
+    database: ClassVar[str] = "the warehouse"
 
     name: str
     path: Path
@@ -70,7 +66,7 @@ class Table:
 
     @property
     def file(self) -> str:
-        """As messages name it: two layers often have files of one name."""
+        """The file's name with its folder, because two layers often have files of one name."""
         return f"{self.path.parent.name}/{self.path.name}"
 
     @property
@@ -102,12 +98,12 @@ class Table:
         """The inputs, and what the checks read: all that must be loaded first."""
         return self.inputs
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterable[str]:
-        """Those that only this kind of table can make. All that it reads is in the catalog."""
+    def own_mistakes(self, tables: Mapping[str, "Table"]) -> Iterable[str]:
+        """The mistakes that only this kind of table can make. `tables` has all that it reads."""
         return ()
 
-    def own_checks(self, catalog: "Catalog") -> Iterable[Check]:
-        """Those that only this kind of table has."""
+    def own_checks(self) -> Iterable[Check]:
+        """The checks that only this kind of table has."""
         return ()
 
     @cached_property

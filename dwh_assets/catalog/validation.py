@@ -32,7 +32,7 @@ def mistakes_in(table: Table) -> Iterator[str]:
 
 
 def mistakes_among_tables(table: Table, catalog: Catalog) -> Iterator[str]:
-    yield from table.own_mistakes(catalog)
+    yield from table.own_mistakes(catalog.by_name)
     if not isinstance(table, WarehouseTable):
         return
     if elsewhere := [name for name in table.reads if not isinstance(catalog[name], WarehouseTable)]:

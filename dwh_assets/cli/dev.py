@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from dwh_assets.definitions.files import signature
-from dwh_assets.loading.run.turn import look
+from dwh_assets.loading.run.turn import read_only_turn
 from dwh_assets.project import Project
 from resources.dagster import home as dagster_home
 from resources.errors import UsageError
@@ -25,7 +25,7 @@ def run_dev(project: Project, port: int) -> None:
     """Becomes `dagster dev`, once all that it would stumble over has been ruled out."""
     settings = project.settings
     settings.first_day()
-    with look(project.catalog, project.engines), settings.dagster_storage().session():
+    with read_only_turn(project.catalog, project.engines), settings.dagster_storage().session():
         environment = os.environ | dagster_home.environment(settings)
     # Two daemons on one storage would each run the sensors.
     if (lock := take_lock(settings.home)) is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dwh_assets.loading.load import engine_of
+from dwh_assets.loading.request import engine_of
 from resources.clickhouse.session import ClickHouseError
 from resources.engines import Engines
 from resources.errors import UsageError

@@ -61,12 +61,11 @@ def accept(
     days: Annotated[list[datetime] | None, typer.Argument(formats=DAY, metavar="[DAY]...")] = None,
 ) -> None:
     """Release held days as their data now stands. Without a DAY, all of the table's."""
-    from dwh_assets.catalog.selection import table_named
     from dwh_assets.project import Project
     from dwh_assets.upkeep.acceptance import accept_held
 
     project = Project.open()
     chosen: list[date] = [day.date() for day in days or []]
-    for line in accept_held(project, table_named(project.catalog, table), chosen, reason):
+    for line in accept_held(project, project.catalog.named(table), chosen, reason):
         print(printable(line))
     print("The next sync publishes it, if the table's remaining checks pass.")

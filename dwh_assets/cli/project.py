@@ -79,7 +79,7 @@ def scaffold(
 def run_tests(select: Select = None) -> None:
     """Test the tables' SELECTs. The given and the expected rows are in tests/tables/."""
     from dwh_assets.authoring.table_tests import FOLDER, read_tests, run_test
-    from dwh_assets.catalog import selection
+    from dwh_assets.cli import selection
     from dwh_assets.project import Project
 
     project = Project.open()

@@ -11,12 +11,13 @@ from datetime import date, timedelta
 from typing import Self
 
 from dwh_assets.alerts import alerting, send_alerts
-from dwh_assets.catalog.selection import select
 from dwh_assets.cli.engine_settings import read_settings
-from dwh_assets.loading.load import Outcome, Request
-from dwh_assets.loading.run.scheduler import Batch, NotStarted
+from dwh_assets.cli.selection import select
+from dwh_assets.loading.request import Outcome, Request
+from dwh_assets.loading.run.due import runs_of_sync
+from dwh_assets.loading.run.scheduler import NotStarted, Scheduler
 from dwh_assets.loading.run.turn import Turn, take_turn
-from dwh_assets.loading.state.results import abridged
+from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
 from dwh_assets.terminal import printable
 from resources.errors import DwhError, UsageError
@@ -41,30 +42,26 @@ class Runner:
         return cls(project, select(project.catalog, selections or []), read_settings(project.engines, settings or []))
 
     def sync(self) -> int:
-        """A failed check stops the dependants in its run, so a further run carries on with what was published."""
-        catalog = self.project.catalog
+        catalog, has_run = self.project.catalog, False
         with self._turn() as turn:
-            tried: list[set[str]] = []
-            while due := turn.due(self.tables - self._broken):
-                if due in tried:
-                    raise DwhError(f"{min(due)} is still due after its run. See dwh status, and run dwh sync again.")
-                tried.append(due)
-                if self._run(turn, tables=catalog.downstream(due) & self.tables - self._broken):
+            for tables in runs_of_sync(turn, self.tables, self._broken):
+                has_run = True
+                if self._run(turn, tables=tables):
                     break
                 self._broken |= self._stranded(turn)
             if not self._broken:
                 # Ends the errors of tables that are no longer due, and tries unsent alerts again.
-                _warn(send_alerts(turn, dict.fromkeys(self.tables - due)))
+                _warn(send_alerts(turn, dict.fromkeys(self.tables)))
             days = [
                 day
                 for table in catalog
                 if table.name in self.tables
-                for day in turn.ledger.open_days(table.name).values()
+                for day in turn.ledger.unpublished_days(table.name).values()
             ]
             held = [day.reason for day in days if day.state == "held"]
-            if not tried:
+            if not has_run:
                 print("Nothing has changed.")
-                _warn(turn.survey.notices)
+                _warn(turn.detector.notices)
             # An earlier run, such as a sensor's, may have held the day.
             reasons = held or [day.reason for day in days if not self._failed and not self._broken]
             _warn(abridged([reason for reason in reasons if not any(reason in said for said in self._said)]))
@@ -120,20 +117,20 @@ class Runner:
         self._failed.clear()
         request = Request(str(uuid.uuid4()), frozenset(tables), days, frozenset(audits), self.settings)
         doing = "checking" if audits else "loading"
-        print(f"Run {request.batch_id[:8]}: {doing} {_tables(tables or audits)}", flush=True)
-        with Batch(turn, request, self._show) as batch:
+        print(f"Run {request.run_id[:8]}: {doing} {_tables(tables or audits)}", flush=True)
+        with Scheduler(turn, request, self._show) as scheduler:
             try:
-                _warn(turn.survey.notices)
+                _warn(turn.detector.notices)
                 from dwh_assets.definitions.record import record
 
-                succeeded = record(batch)
-                if not batch.is_finished:
+                succeeded = record(scheduler)
+                if not scheduler.is_finished:
                     raise KeyboardInterrupt
             except BaseException:
                 self._is_stopping = True
                 raise
         if not succeeded and not self._failed:
-            raise DwhError(f"The tables are done, but Dagster's run {request.batch_id[:8]} failed. Its log says why.")
+            raise DwhError(f"The tables are done, but Dagster's run {request.run_id[:8]} failed. Its log says why.")
         return not self._failed
 
     def _show(self, name: str, ended: Future[Outcome]) -> None:

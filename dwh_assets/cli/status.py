@@ -6,8 +6,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from dwh_assets.catalog.table import SourceTable
-from dwh_assets.loading.run.turn import Turn, look
-from dwh_assets.loading.state.results import abridged
+from dwh_assets.loading.run.due import due_tables
+from dwh_assets.loading.run.turn import Turn, read_only_turn
+from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
 from dwh_assets.report.days import by_layer
 from dwh_assets.terminal import printable
@@ -24,7 +25,7 @@ def show_status(project: Project) -> None:
     grid = Grid("table", box=None, pad_edge=False)
     for heading in ("rows", "days loaded", "from", "to", "held", "waiting", "due"):
         grid.add_column(heading, justify="right")
-    with look(catalog, project.engines) as turn:
+    with read_only_turn(catalog, project.engines) as turn:
         due, trouble = _due(turn)
         held: list[str] = []
         waiting: list[str] = []
@@ -43,7 +44,7 @@ def show_status(project: Project) -> None:
             counts = (str(len(own_held) or ""), str(len(own_waiting) or ""))
             grid.add_row(table.name, f"{turn.ledger.rows(table.name):,}", *span, *counts, due.get(table.name, ""))
         Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(grid)
-        for line in [*held[:_REASONS_SHOWN], *([] if held else abridged(waiting)), *turn.survey.notices, *trouble]:
+        for line in [*held[:_REASONS_SHOWN], *([] if held else abridged(waiting)), *turn.detector.notices, *trouble]:
             print(printable(line))
         if len(held) > _REASONS_SHOWN:
             print(f"... and {len(held) - _REASONS_SHOWN:,} more held days; see dwh report.")
@@ -53,15 +54,15 @@ def _due(turn: Turn) -> tuple[dict[str, str], list[str]]:
     """What is due for each table, and why the sources could not be asked, if they could not."""
     catalog = turn.catalog
     try:
-        names, trouble = turn.due(catalog.by_name), []
+        names, trouble = due_tables(turn, catalog.by_name), []
     except DwhError as error:
         names, trouble = (
-            turn.due(catalog.by_name, ask_sources=False),
+            due_tables(turn, catalog.by_name, ask_sources=False),
             [f"What is due in the sources is unknown. {error}"],
         )
     due = dict.fromkeys(catalog.downstream(names), "after its inputs") | dict.fromkeys(names, "yes")
     for table in catalog.of_kind(SourceTable):
         loaded = turn.ledger.table(table.name).version == table.version
-        if table.day and loaded and not trouble and (days := len(turn.survey.differing(table))):
+        if table.day and loaded and not trouble and (days := len(turn.detector.changed_days(table))):
             due[table.name] = f"{days} day{'s' * (days > 1)}"
     return due, trouble

@@ -65,7 +65,7 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
         description=table.header.description,
         group_name=table.layer,
         code_version=table.version,
-        kinds={"sql", "clickhouse" if table.engine == "clickhouse" else "postgres"},
+        kinds={"sql", table.dialect},
         owners=[as_owner(owner)] if owner else None,
         freshness_policy=dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=hours)) if hours else None,
         skippable=True,

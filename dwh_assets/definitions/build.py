@@ -14,7 +14,7 @@ from dwh_assets.definitions.report import report_definitions
 from dwh_assets.definitions.retention import retention_definitions
 from dwh_assets.definitions.runs import OURS_TAG
 from dwh_assets.definitions.sensors import sensors_of
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.scheduler import Scheduler
 from resources.dagster.resources import engine_resources
 from resources.dagster_internals import quiet_console
 from resources.settings import Settings
@@ -50,15 +50,15 @@ def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg
     return dg.Definitions.merge(loads, *(define(catalog, settings) for define in others))
 
 
-def job_for(batch: Batch) -> dg.JobDefinition:
-    """The job that records a batch of the command line, and no more than that needs."""
-    catalog, request = batch.turn.catalog, batch.request
-    partitions, tables = daily_partitions(catalog, batch.turn.settings), request.tables or request.audits
+def job_for(scheduler: Scheduler) -> dg.JobDefinition:
+    """The job that records the loads of a command, and no more than that needs."""
+    catalog, request = scheduler.turn.catalog, scheduler.request
+    partitions, tables = daily_partitions(catalog, scheduler.turn.engines.settings), request.tables or request.audits
     name = SYNC if request.tables else CHECK
     return dg.Definitions(
         assets=[asset_of(catalog[table], catalog, partitions, for_ui=False) for table in sorted(tables)],
         jobs=[_job(name, tables)],
-        resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog, batch)},
+        resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog, scheduler)},
     ).resolve_job_def(name)
 
 

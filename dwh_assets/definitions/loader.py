@@ -15,8 +15,8 @@ from dwh_assets.alerts import alerting, send_alerts
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.definitions.keys import name_of
 from dwh_assets.definitions.runs import alive, fail_dead_runs
-from dwh_assets.loading.load import Request
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.terminal import printable
 from resources.dagster.resources import engine_resources, injected_engines
@@ -27,18 +27,23 @@ from resources.errors import DwhError
 
 class Loader:
     def __init__(
-        self, catalog: Catalog, engines: Engines, settings: dict[str, str], cleanup: ExitStack, batch: Batch | None
+        self,
+        catalog: Catalog,
+        engines: Engines,
+        settings: dict[str, str],
+        cleanup: ExitStack,
+        scheduler: Scheduler | None,
     ) -> None:
         self._catalog = catalog
         self._engines = engines
         self._settings = settings
         self._cleanup = cleanup
-        self._batch = batch
+        self._scheduler = scheduler
         self._error: DwhError | None = None
         self._is_open = False
-        self._is_command = batch is not None
+        self._is_command = scheduler is not None
 
-    def batch(self, context: dg.AssetExecutionContext) -> Batch:
+    def scheduler(self, context: dg.AssetExecutionContext) -> Scheduler:
         """The first step starts it. If that fails, every step that asks fails for the same reason."""
         if not self._is_open:
             self._is_open = True
@@ -46,9 +51,9 @@ class Loader:
                 self._open(context)
             except DwhError as error:
                 self._error = error
-        if self._error or not self._batch:
+        if self._error or not self._scheduler:
             raise self._error or DwhError("The run was stopped before its loads began.")
-        return self._batch
+        return self._scheduler
 
     def tell(self, failure: str, context: dg.AssetExecutionContext) -> None:
         """On the console of `dwh dev` or of the daemon. A command has printed it already."""
@@ -58,19 +63,19 @@ class Loader:
     def _open(self, context: dg.AssetExecutionContext) -> None:
         self._cleanup.enter_context(alive(context.instance, context.run.run_id, self._engines.warehouse))
         fail_dead_runs(context.instance, self._engines.warehouse)
-        if not self._batch:
+        if not self._scheduler:
             waiting = lambda: context.log.info("Another run is loading the warehouse. Waiting for its turn to end.")  # noqa: E731
             turn = self._cleanup.enter_context(take_turn(self._catalog, self._engines, waiting))
             request = self._request(context)
             with alerting(turn, request.tables | request.audits, context.log.warning, request.audits):
-                self._batch = self._cleanup.enter_context(Batch(turn, request))
-        self._cleanup.callback(self._alert, self._batch, context)
-        for notice in self._batch.turn.survey.notices:
+                self._scheduler = self._cleanup.enter_context(Scheduler(turn, request))
+        self._cleanup.callback(self._alert, self._scheduler, context)
+        for notice in self._scheduler.turn.detector.notices:
             context.log.warning(notice)
 
     @staticmethod
-    def _alert(batch: Batch, context: dg.AssetExecutionContext) -> None:
-        for warning in send_alerts(batch.turn, batch.errors(), batch.request.audits):
+    def _alert(scheduler: Scheduler, context: dg.AssetExecutionContext) -> None:
+        for warning in send_alerts(scheduler.turn, scheduler.errors(), scheduler.request.audits):
             context.log.warning(warning)
             print(warning, file=sys.stderr)
 
@@ -83,8 +88,8 @@ class Loader:
         return Request(context.run.run_id, loaded, days, checked - loaded, self._settings)
 
 
-def loader_resource(catalog: Catalog, started: Batch | None = None) -> dg.ResourceDefinition:
-    """The command line starts its batch first, so that the loads need not wait for Dagster to be imported."""
+def loader_resource(catalog: Catalog, started: Scheduler | None = None) -> dg.ResourceDefinition:
+    """The command line starts its loads first, so that the loads need not wait for Dagster to be imported."""
     settings = dg.Field({str: str}, default_value={}, description="Engine settings, over those of the table files.")
 
     @dg.resource(config_schema={"settings": settings}, required_resource_keys=set(engine_resources(catalog.sources)))

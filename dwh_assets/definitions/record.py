@@ -1,4 +1,4 @@
-"""Records a batch of the command line as a Dagster run."""
+"""Records the loads of a command as a Dagster run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,28 +7,33 @@ import psycopg2
 
 from dwh_assets.definitions.build import job_for
 from dwh_assets.definitions.keys import key_of
-from dwh_assets.loading.run.scheduler import Batch
+from dwh_assets.loading.run.scheduler import Scheduler
 from resources.dagster import home as dagster_home
 from resources.dagster_internals import open_instance
 from resources.postgres.session import StatementError
 
 
-def record(batch: Batch) -> bool:
+def record(scheduler: Scheduler) -> bool:
     """Returns when the run has ended, and tells whether it succeeded."""
-    days, tags = batch.request.days, {}
+    days, tags = scheduler.request.days, {}
     if days:
         tags = {
             "dagster/asset_partition_range_start": str(min(days)),
             "dagster/asset_partition_range_end": str(max(days)),
         }
-    config = {"resources": {"loader": {"config": {"settings": dict(batch.request.settings)}}}}
-    home = dagster_home.prepare(batch.turn.settings)
+    config = {"resources": {"loader": {"config": {"settings": dict(scheduler.request.settings)}}}}
+    home = dagster_home.prepare(scheduler.turn.engines.settings)
     with _storage_explained(), open_instance(home) as instance:
-        job = job_for(batch)
+        job = job_for(scheduler)
         # The selection is on record so that a re-execution from the UI loads these tables and no others.
-        selection = [key_of(table) for table in batch.request.tables] or None
+        selection = [key_of(table) for table in scheduler.request.tables] or None
         result = job.execute_in_process(
-            config, instance, raise_on_error=False, asset_selection=selection, run_id=batch.request.batch_id, tags=tags
+            config,
+            instance,
+            raise_on_error=False,
+            asset_selection=selection,
+            run_id=scheduler.request.run_id,
+            tags=tags,
         )
         return result.success
 

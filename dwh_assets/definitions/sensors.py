@@ -15,7 +15,8 @@ from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
-from dwh_assets.loading.run.turn import look
+from dwh_assets.loading.run.due import due_tables
+from dwh_assets.loading.run.turn import read_only_turn
 from resources.dagster.resources import engine_resources, injected_engines
 from resources.engines import Engines
 from resources.errors import DwhError, UsageError
@@ -127,7 +128,7 @@ def _request(
     extracts = [table for table in catalog.of_kind(SourceTable) if table.name in tables]
     names, sources = [table.name for table in extracts], sorted({table.header.source for table in extracts})
     last = _read_cursor(context.cursor)
-    with look(catalog, engines) as turn:
+    with read_only_turn(catalog, engines) as turn:
         # No run is asked for while a source is down, so there is none to send the alert.
         with alerting(turn, names, context.log.warning):
             # Taken before the comparison, so that a write during it shows on the next tick.
@@ -138,7 +139,7 @@ def _request(
             if is_quiet and last.error:
                 return dg.SkipReason(last.error)
             try:
-                due = turn.due(tables, ask_sources=not is_quiet)
+                due = due_tables(turn, tables, ask_sources=not is_quiet)
             except UsageError as error:
                 context.update_cursor(now.model_copy(update={"error": str(error)}).model_dump_json())
                 raise
@@ -157,7 +158,7 @@ def _request(
             reasons = [f"Waiting for the first load of {', '.join(sorted(missing))}."]
         if held := sum(day.state == "held" for name in tables for day in turn.ledger.days(name).values()):
             reasons.append(f"Days held until something that they read changes: {held}. See dwh status.")
-        return dg.SkipReason(" ".join([*reasons, *turn.survey.notices]))
+        return dg.SkipReason(" ".join([*reasons, *turn.detector.notices]))
 
 
 def _read_cursor(cursor: str | None) -> Cursor:

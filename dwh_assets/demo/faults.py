@@ -127,5 +127,5 @@ def _warehouse(project: Project) -> Iterator[Session]:
     with take_turn(project.catalog, project.engines) as turn:
         if turn.ledger.fact("own_source"):
             raise UsageError(f"{refusal} This one has been loaded from your source; set DWH_HOME to another folder.")
-        with turn.warehouse.session() as session, bookkeeping(session):
+        with turn.engines.warehouse.session() as session, bookkeeping(session):
             yield session

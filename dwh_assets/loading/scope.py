@@ -25,20 +25,20 @@ class Scope:
     days: frozenset[date] = frozenset()
     parts: tuple[Part, ...] = ()
     # Among the days, those that are staged only to see which keys they have. They are not published.
-    onlookers: frozenset[date] = frozenset()
+    lookups_only: frozenset[date] = frozenset()
 
     def __bool__(self) -> bool:
         return self.everything or bool(self.days or self.parts)
 
-    def with_days(self, days: Iterable[date], dated: bool) -> "Scope":
+    def with_days(self, days: Iterable[date], day_column: str | None) -> "Scope":
         wider = self.days | set(days)
-        return replace(self, days=wider, everything=self.everything or (not dated and NO_DAY in wider))
+        return replace(self, days=wider, everything=self.everything or (not day_column and NO_DAY in wider))
 
     def covers(self, day: date) -> bool:
         return self.everything or day in self.days
 
     def columns(self, day_column: str | None) -> set[str]:
-        """Those that a query must return to be limited to this scope."""
+        """The columns that a query must return to be limited to this scope."""
         if self.everything:
             return set()
         return {name for part in self.parts for name in part.columns} | ({day_column or ""} if self.days else set())

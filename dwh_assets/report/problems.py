@@ -59,9 +59,7 @@ def read_problems(session: Session, catalog: Catalog) -> list[Problem]:
         table, latest = catalog[name], list(alike)
         category, days, failed_rows = latest[0][4:7]
         description = next((one.description for one in checks_of(table, catalog) if one.name == check), "")
-        database = "ClickHouse" if table.engine == "clickhouse" else "the warehouse"
-        if isinstance(table, SourceTable):
-            database = f"the source {table.header.source}"
+        database = f"the source {table.header.source}" if isinstance(table, SourceTable) else table.database
         evidence = [Evidence(*row[7:]) for row in latest]
         owner = catalog.owner(table)
         problems.append(

@@ -6,8 +6,8 @@ from datetime import date
 
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.loading.run.turn import take_turn
-from dwh_assets.loading.state.ledger import bookkeeping, mark_due
-from dwh_assets.loading.state.results import where
+from dwh_assets.loading.state import results
+from dwh_assets.loading.wording import where
 from dwh_assets.project import Project
 from resources.errors import UsageError
 
@@ -18,12 +18,7 @@ def accept_held(project: Project, name: str, days: Collection[date], reason: str
     if not reason.strip():
         raise UsageError("--reason is empty. Say why this data is right.")
     with take_turn(project.catalog, project.engines) as turn:
-        failed = turn.ledger.read(
-            "SELECT day, check_name, digest FROM dq.results"
-            " WHERE table_name = %s AND mode = 'load' AND status = 'failed' ORDER BY day, check_name",
-            name,
-        )
-        failed = [finding for finding in failed if not days or finding[0] in days]
+        failed = [one for one in results.offences(turn.ledger, name, "failed") if not days or one.day in days]
         if (free := set(days) - {day for day, _, _ in failed}) or not failed:
             raise UsageError(f"{where(table, min(free)) if free else name} is not held. See dwh status.")
         strict = {
@@ -32,7 +27,5 @@ def accept_held(project: Project, name: str, days: Collection[date], reason: str
         for day, check, _ in failed:
             if check in strict:
                 raise UsageError(f"{where(table, day)} fails {check}, which cannot be accepted. Correct the source.")
-        with turn.warehouse.session() as session, bookkeeping(session):
-            session.insert("dq.acceptances", [(name, *finding, reason, getpass.getuser()) for finding in failed])
-            mark_due(session, name)
+        results.accept(turn.ledger, name, failed, reason, getpass.getuser())
     return [f"{where(table, day)}: {check} is accepted." for day, check, _ in failed]

@@ -1,6 +1,5 @@
 """One-off scripts from sql/manual/: each runs once in a warehouse, in one transaction with its record."""
 
-import getpass
 import hashlib
 import re
 from collections.abc import Iterable
@@ -12,22 +11,25 @@ from typing import Annotated
 from pydantic import StringConstraints, ValidationError
 
 from asset_checks.check import Finding
+from asset_checks.run import run_checks, scan
+from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.outputs.warehouse.writer import Writer
-from dwh_assets.loading.recheck import faults_written
+from dwh_assets.loading.outputs.warehouse.subject import subject_of
+from dwh_assets.loading.outputs.warehouse.writer import Candidate
 from dwh_assets.loading.run.turn import Turn, take_turn
-from dwh_assets.loading.state.change_log import Change, record_publish
+from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.state import scripts as on_record
+from dwh_assets.loading.state.change_log import Change, read_upto, record_publish
 from dwh_assets.loading.state.ledger import Day, bookkeeping, write_days, write_table
-from dwh_assets.loading.state.results import abridged, describe
-from dwh_assets.loading.warehouse_load import WarehouseLoad
+from dwh_assets.loading.wording import abridged, describe, masked
 from dwh_assets.project import Project
 from dwh_assets.schema.effects import execute_whole, written
 from dwh_assets.schema.shapes import shapes
 from resources.errors import DwhError, UsageError
 from resources.postgres.session import Session
-from resources.sql import day_of
+from resources.sql import NO_DAY, day_of
 
 _FILE = re.compile(r"\s*/\*(?P<header>.*?)\*/(?P<statements>.*)", re.DOTALL)
 Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -72,18 +74,14 @@ def read_script(path: Path, sql_folder: Path) -> Script:
 
 def run_script(project: Project, script: Script) -> list[str]:
     """Returns the tables that it wrote to."""
-    with take_turn(project.catalog, project.engines) as turn, turn.warehouse.session() as session:
-        _refuse_a_second_run(session, script)
+    with take_turn(project.catalog, project.engines) as turn, turn.engines.warehouse.session() as session:
+        _refuse_a_second_run(turn, script)
         touched = _execute_checked(session, turn, script)
         counts = {name: _rows_by_day(session, turn.catalog.get(name, WarehouseTable)) for name in touched}
         with bookkeeping(session):
             for name in touched:
                 _publish(session, turn, name, counts[name])
-            header = script.header
-            session.execute(
-                "INSERT INTO meta.scripts VALUES (%s, %s, %s, %s, %s, %s, %s::text[], %s)",
-                [script.name, script.checksum, *header.model_dump().values(), touched, getpass.getuser()],
-            )
+            on_record.write(session, script.name, script.checksum, script.header.model_dump().values(), touched)
     return touched
 
 
@@ -116,21 +114,21 @@ def _execute(session: Session, turn: Turn, script: Script) -> list[str]:
 
 
 def _faults(session: Session, turn: Turn, names: Iterable[str]) -> dict[tuple[str, str, date], Finding]:
-    """By table, check and day."""
-    faults = {}
-    for load in map(turn.load_of, names):
-        assert isinstance(load, WarehouseLoad)
-        for fault in faults_written(load, Writer(session, load.table, batch_id="")):
-            faults[load.table.name, fault.check.name, fault.day] = fault
+    """By table, check and day, what a load would not publish. A script's rows are meant to differ from their inputs."""
+    faults, catalog = {}, turn.catalog
+    for table in (catalog.get(name, WarehouseTable) for name in names):
+        checks = [c for c in checks_of(table, catalog) if c.category != "between layers" and c.on_failure != "warn"]
+        subject = subject_of(Selector(catalog, table), Candidate(table.live_rows, table.live_rows))
+        subject = replace(subject, days=frozenset([*turn.ledger.days(table.name), *([] if table.day else [NO_DAY])]))
+        subject, doubtful = scan(session, [check for check in checks if not check.loads_only], subject)
+        for fault in run_checks(session, doubtful, subject):
+            faults[table.name, fault.check.name, fault.day] = masked(fault, catalog.personal(table))
     return faults
 
 
-def _refuse_a_second_run(session: Session, script: Script) -> None:
+def _refuse_a_second_run(turn: Turn, script: Script) -> None:
     """Neither a new name nor an edit makes it another script."""
-    found = session.rows(
-        "SELECT name, run_by, run_at FROM meta.scripts WHERE name = %s OR checksum = %s", [script.name, script.checksum]
-    )
-    for name, run_by, run_at in found:
+    for name, run_by, run_at in on_record.earlier_runs(turn.ledger, script.name, script.checksum):
         raise UsageError(
             f"{script.name} has already run in this warehouse{f' as {name}' * (name != script.name)}, "
             f"on {run_at:%Y-%m-%d at %H:%M} by {run_by}. To do more, write a new script."
@@ -148,6 +146,6 @@ def _publish(session: Session, turn: Turn, name: str, counts: dict[date, int]) -
         return
     days = {day: replace(known.get(day, Day()), rows=counts.get(day, 0)) for day in {*known, *counts}}
     change = Change(days=dict.fromkeys(days, 0), bulk=True)
-    record_publish(session, name, record.seq + 1, change, turn.load_of(name).read_upto())
+    record_publish(session, name, record.seq + 1, change, read_upto(turn.ledger, turn.catalog, name))
     write_days(session, name, days)
     write_table(session, name, replace(record, seq=record.seq + 1))

@@ -55,6 +55,15 @@ class ClickHouseSession:
         rows = self.rows(sql)
         return rows[0][0] if rows else None
 
+    query = rows
+
+    def summarize(self, bad_rows: str, sample_rows: int) -> list[tuple[Any, ...]]:
+        shown = "toValidUTF8(formatRowNoNewline('JSONEachRow', * EXCEPT _problem))"
+        return self.rows(
+            f"SELECT _day, _problem, count(), sum(cityHash64(_row)), arrayJoin(groupArraySorted({sample_rows})(_row))"
+            f" FROM (SELECT _day, _problem, {shown} AS _row FROM ({bad_rows})) GROUP BY _day, _problem"
+        )
+
     def exists(self, table: str) -> bool:
         database, name = map(literal, table.split("."))
         return bool(self.value(f"SELECT count() FROM system.tables WHERE database = {database} AND name = {name}"))

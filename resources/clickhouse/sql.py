@@ -93,3 +93,8 @@ class Layout:
         """Expands {{ on_cluster }}, {{ cluster }} and {{ engine("MergeTree") }}."""
         plain = {"on_cluster": self.on_cluster, "cluster": literal(self.cluster or ONE_NODE)}
         return _MACRO.sub(lambda macro: self.engine(macro[2]) if macro[2] else plain[macro[1]], ddl)
+
+
+def arrived(moments: Iterable[datetime]) -> str:
+    """A condition that holds for the rows that were loaded at those moments."""
+    return among("_load_ts", map(stamp, moments))

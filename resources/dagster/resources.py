@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 
 from resources.clickhouse.session import ClickHouse
-from resources.engines import Engines
-from resources.postgres.source import Source
+from resources.engines import Engines, open_source
 from resources.settings import Settings
+from resources.source import Source
 from resources.warehouse import Warehouse
 
 _SOURCE = "source_"
@@ -40,13 +40,13 @@ class ClickHouseResource(dg.ConfigurableResource[ClickHouse]):
 
 
 class SourceResource(dg.ConfigurableResource[Source]):
-    """A PostgreSQL source at DWH_<SOURCE>_DSN. It is only read."""
+    """A source database at DWH_<SOURCE>_DSN. It is only read."""
 
     settings: dg.ResourceDependency[Settings]
     source: str
 
     def create_resource(self, context: dg.InitResourceContext) -> Source:
-        return Source(self.settings, self.source)
+        return open_source(self.settings, self.source)
 
 
 def engine_resources(sources: Iterable[str]) -> dict[str, Any]:

@@ -15,7 +15,9 @@ from resources.errors import DwhError, UsageError
 from resources.masking import without_quoted
 from resources.postgres.dialect import Dialect
 from resources.postgres.plans import rescans
-from resources.sql import listed
+from resources.sql import Statements, listed
+
+SQL = Statements(__file__)
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -53,6 +55,11 @@ class StatementError(DwhError):
         return self.code.startswith("22")
 
     @property
+    def is_bad_name(self) -> bool:
+        """Whether the statement names something that is missing or forbidden."""
+        return self.code.startswith(("42", "3F"))
+
+    @property
     def is_duplicate(self) -> bool:
         return self.code == "23505"
 
@@ -88,27 +95,30 @@ class Session:
         return rows[0][0] if rows else None
 
     def query(self, select: str) -> list[tuple[Any, ...]]:
-        """`rows` for a statement that has a user's SQL in it, and so joins that nobody has tuned."""
+        """Like `rows`, for a statement that has a user's SQL in it, and so joins that nobody has tuned."""
         with self.configured(self.guard(select)):
             return self.rows(select)
 
     def write(self, statement: str) -> int:
-        """`execute` for one such statement."""
+        """Like `execute`, for a statement that has a user's SQL in it."""
         with self.configured(self.guard(statement)):
             return self.execute(statement)
 
     def guard(self, statement: str) -> dict[str, str]:
-        """The settings under which its plan is safe. Mostly none: lookups through an index are nested loops too."""
+        """The settings that keep a statement's plan from comparing every pair of rows. Most need none."""
         if not self.dialect.trusts_estimates:
             return {}
         [explained] = self.value(f"EXPLAIN (FORMAT JSON) {statement}")
         return {"enable_nestloop": "off"} if rescans(explained["Plan"]) else {}
 
+    def summarize(self, bad_rows: str, sample_rows: int) -> list[tuple[Any, ...]]:
+        return self.query(SQL.summary(bad_rows, sample_rows))
+
     def exists(self, relation: str) -> bool:
         return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [relation]))
 
     def insert(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
-        """For records of our own. A table's rows never pass through Python."""
+        """Inserts the loader's own records. A table's rows never pass through Python."""
         with self.cursor() as cursor:
             psycopg2.extras.execute_values(cursor, f"INSERT INTO {into} VALUES %s", rows, page_size=1000)
 
@@ -122,7 +132,7 @@ class Session:
 
     @contextmanager
     def configured(self, settings: Mapping[str, str]) -> Iterator[None]:
-        """For the block alone. If a statement of it fails, the rollback restores them."""
+        """Applies the settings for the block alone. If a statement of it fails, the rollback restores them."""
         before = self.settings(settings)
         self.configure(settings, until_commit=True)
         yield
@@ -151,11 +161,13 @@ class Session:
     def undo(self) -> None:
         self.execute("ROLLBACK TO attempt")
 
-    def scratch(self, name: str, select: str, distributed_by: Sequence[str] = ()) -> int:
-        """Fills a table that ends with the transaction, so that no crash can leave it behind."""
-        rows = self.write(
-            f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {select} {self.dialect.distribution(distributed_by)}"
-        )
+    def scratch(self, name: str, select: str, distributed_by: Sequence[str] = (), is_ours: bool = False) -> int:
+        """Fills a table that ends with the transaction, so that no crash can leave it behind.
+
+        `is_ours` says that the SELECT has no user's SQL in it, which spares a look at its plan.
+        """
+        create = f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {select} {self.dialect.distribution(distributed_by)}"
+        rows = self.execute(create) if is_ours else self.write(create)
         self.analyze(name)
         return rows
 
@@ -163,7 +175,7 @@ class Session:
         self.execute(f"ANALYZE {table}")
 
     def vacuum(self, tables: Iterable[str]) -> None:
-        """After a commit, and only where the server would not do it by itself."""
+        """Commits and vacuums the tables, on a server that would not vacuum them by itself."""
         if not self.dialect.vacuums_itself:
             self.commit()
             self.connection.autocommit = True
@@ -197,6 +209,12 @@ class Server:
     def settings(self) -> dict[str, str]:
         """Those of every session."""
         return self.conventions | (self._found[1] if self._found else {})
+
+    @property
+    def dialect(self) -> Dialect:
+        """The server's dialect, which is known once a session has been opened."""
+        assert self._found
+        return self._found[0]
 
     def dialect_of(self, banner: str, version: int) -> Dialect:
         return Dialect(version, "linux" in banner)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from resources.postgres.source import Snapshot
+from resources.postgres.source import PostgresSnapshot
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS
@@ -133,10 +133,10 @@ def test_a_first_load_publishes_only_its_good_days(site, name):
 
 
 def test_an_extract_that_loses_a_row_is_held(site, monkeypatch):
-    copy = Snapshot.copy
+    copy = PostgresSnapshot.stream
     shop.create(site)
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshot, "copy", lambda self, select, *rest: copy(self, f"{select} AND s0.id <> 6", *rest))
+        patch.setattr(PostgresSnapshot, "stream", lambda self, select: copy(self, f"{select} AND s0.id <> 6"))
         [failure] = site.run("stg.orders")["stg.orders"].failures
     assert f"{DAY[1]}: count_matches_source fails: 3 rows here, 4 in the source" in failure
 

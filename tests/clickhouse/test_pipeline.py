@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import timedelta
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
+from dwh_assets.loading.pipeline import Pipeline
 from resources.clickhouse.session import ClickHouseSession
 from resources.errors import DwhError
 from tests.clickhouse.conftest import emulated
@@ -108,7 +108,7 @@ def test_a_run_cut_short_after_any_write_is_finished_by_the_next(sharded, monkey
         return is_write and "order" not in sql[:60] and (*words[:3], "DELETE" in words)
 
     cut_after(ClickHouseSession, "execute", of_events)
-    cut_after(ClickHouseLoad, "conclude", lambda load, *_: "order" not in load.table.name and load.table.name)
+    cut_after(Pipeline, "_write_results", lambda load, *_: "order" not in load.table.name and load.table.name)
     for _ in range(20):
         try:
             sharded.site.sync(MESSAGES)

@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 from dwh_assets.catalog.project import load_catalog
-from dwh_assets.catalog.selection import select
+from dwh_assets.cli.selection import select
 from dwh_assets.definitions.build import definitions
 from dwh_assets.definitions.keys import key_of, name_of
 from resources.errors import UsageError

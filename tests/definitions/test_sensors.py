@@ -6,7 +6,7 @@ import psycopg2
 import pytest
 
 from dwh_assets.definitions import sensors
-from dwh_assets.loading.inputs.database.change_detection import Survey
+from dwh_assets.loading.change_detection import ChangeDetector
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
 from resources.dagster import home as dagster_home
@@ -19,8 +19,10 @@ ALL = ["dm.daily", "dm.total", "ods.orders", "stg.orders"]
 @pytest.fixture
 def scans(monkeypatch):
     """The source tables that have been read through."""
-    scanned, scan = [], Survey._scan
-    monkeypatch.setattr(Survey, "_scan", lambda survey, table: scanned.append(table.name) or scan(survey, table))
+    scanned, scan = [], ChangeDetector._scan
+    monkeypatch.setattr(
+        ChangeDetector, "_scan", lambda detector, table: scanned.append(table.name) or scan(detector, table)
+    )
     return scanned
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from dwh_assets.demo import source
 from resources.errors import DwhError, UsageError
-from resources.postgres.source import Snapshot, row_hash
+from resources.postgres.source import PostgresSnapshot
+from resources.postgres.source_sql import row_hash
 from resources.sql import NO_DAY
 from tests import shop
 from tests.conftest import BOOKINGS
@@ -261,7 +262,7 @@ def test_a_dimension_row_that_arrives_late_fills_the_null_keys(airline):
 
 
 def test_a_source_that_moves_on_during_a_run_is_judged_by_its_snapshot(unloaded, monkeypatch):
-    copy, [(before,)] = Snapshot.copy, unloaded.source("SELECT count(*) FROM bookings.segments")
+    copy, [(before,)] = PostgresSnapshot.stream, unloaded.source("SELECT count(*) FROM bookings.segments")
 
     def write_then_copy(self, select, *arguments):
         if "bookings.tickets" in select:
@@ -269,7 +270,7 @@ def test_a_source_that_moves_on_during_a_run_is_judged_by_its_snapshot(unloaded,
         return copy(self, select, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshot, "copy", write_then_copy)
+        patch.setattr(PostgresSnapshot, "stream", write_then_copy)
         assert not any(outcome.results for outcome in unloaded.run(*BOOKINGS).values())
     assert unloaded.value("SELECT count(*) FROM fact.flight_sales") == before
     unloaded.sync(*BOOKINGS)

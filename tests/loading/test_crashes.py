@@ -10,7 +10,7 @@ import pytest
 from resources.embedded.postgres import EmbeddedPostgres
 from resources.errors import DwhError
 from resources.postgres.readers import Reader
-from resources.postgres.source import Snapshot
+from resources.postgres.source import PostgresSnapshot
 from tests import shop
 from tests.site import Site, run_sql
 from tests.waiting import wait_for
@@ -114,14 +114,14 @@ def test_an_extract_that_breaks_off_publishes_nothing(site, monkeypatch, failing
     shop.create(site).source(
         "INSERT INTO orders SELECT n, %s, 'c', '1' FROM generate_series(21, 20000) AS n", shop.DAY[0]
     )
-    copy = Snapshot.copy
+    copy = PostgresSnapshot.stream
     monkeypatch.setattr(
-        Snapshot, "copy", lambda self, select, *rest: copy(self, f"{select} AND 0 / (id - {failing_from}) = 0", *rest)
+        PostgresSnapshot, "stream", lambda self, select: copy(self, f"{select} AND 0 / (id - {failing_from}) = 0")
     )
     with pytest.raises(DwhError, match=r"stg\.orders: source shop .* the extract broke off: division by zero"):
         site.run("stg.orders")
     assert site.value("SELECT count(*) FROM stg.orders") == 0
-    monkeypatch.setattr(Snapshot, "copy", copy)
+    monkeypatch.setattr(PostgresSnapshot, "stream", copy)
     site.sync()
     shop.assert_right(site)
 

@@ -1,9 +1,9 @@
 """The three tables of a message feed: its lines, its typed messages and its rejects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
@@ -20,9 +20,7 @@ from dwh_assets.catalog.clickhouse.table import (
     stamps,
 )
 from dwh_assets.catalog.header import Column, Names
-
-if TYPE_CHECKING:
-    from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.table import Table
 
 _ARRIVAL = "When the line arrived. Its date in UTC is the row's day"
 _FILE = Column(type="LowCardinality(String)", doc="The file, below the feed's folder")
@@ -89,7 +87,7 @@ class RawTable(_LinesTable):
     def stored(self) -> dict[str, Column]:
         return _LINES | stamps("The run that took the file", _ARRIVAL)
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
+    def own_checks(self) -> Iterator[Check]:
         yield from (checks.FILES_ARE_READABLE, checks.FILES_ARE_FINISHED, checks.LINES_MATCH_FILES)
 
 
@@ -109,12 +107,12 @@ class RejectTable(_LinesTable):
         }
         return _LINES | fault | stamps("The run that rejected the line", _ARRIVAL)
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
-        yield from super().own_mistakes(catalog)
-        if not isinstance(catalog[self.header.rejects_of], MessageTable):
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
+        yield from super().own_mistakes(tables)
+        if not isinstance(tables[self.header.rejects_of], MessageTable):
             yield f"rejects_of names {self.header.rejects_of}, which parses no feed"
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
+    def own_checks(self) -> Iterator[Check]:
         yield checks.REJECTS_ARE_KEPT
 
 
@@ -157,21 +155,21 @@ class MessageTable(ClickHouseTable):
     def stores(self) -> tuple[Store, ...]:
         return self.store, self.parsed
 
-    def reject_tables(self, catalog: "Catalog") -> list[RejectTable]:
-        return [table for table in catalog.of_kind(RejectTable) if table.header.rejects_of == self.name]
+    def reject_tables(self, tables: Mapping[str, Table]) -> list[RejectTable]:
+        return [t for t in tables.values() if isinstance(t, RejectTable) and t.header.rejects_of == self.name]
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
-        yield from super().own_mistakes(catalog)
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
+        yield from super().own_mistakes(tables)
         columns = self.header.columns
-        if not isinstance(catalog[self.header.parses], RawTable):
+        if not isinstance(tables[self.header.parses], RawTable):
             yield f"parses names {self.header.parses}, which is not the table of a message feed"
-        if len(self.reject_tables(catalog)) != 1:
+        if len(self.reject_tables(tables)) != 1:
             yield f"exactly one table file must say rejects_of: {self.name}"
         yield from mistakes_in_contract(columns)
         for name in self.header.latest:
             if name not in columns or columns[name].is_optional:
                 yield f"latest names {name}, which is not a required column"
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
+    def own_checks(self) -> Iterator[Check]:
         yield from (checks.LINES_ARE_ACCOUNTED_FOR, checks.KEYS_ARE_KNOWN, checks.FILES_HAVE_MESSAGES)
         yield checks.ONE_PER_KEY

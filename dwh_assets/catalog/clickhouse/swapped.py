@@ -1,22 +1,21 @@
 """Tables whose days are built in a stage and swapped in: summaries, and copies of the warehouse's tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from asset_checks.check import Check
-from asset_checks.clickhouse import COPY_MATCHES_SOURCE, JoinsUp, OnePerKey, RowRule
+from asset_checks.figures import COPY_MATCHES_SOURCE
+from asset_checks.keys import UniqueKey
+from asset_checks.reconciliation import AlwaysAddsUp
+from asset_checks.rules import Predicate
 from dwh_assets.analysis.query import Query, is_select, parse
 from dwh_assets.catalog.clickhouse.table import ClickHouseHeader, ClickHouseTable, Store, hashed, stamps
 from dwh_assets.catalog.header import CheckName, Column, Names, Totals
-from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.catalog.table import Table, WarehouseTable
 from resources.errors import UsageError
-
-if TYPE_CHECKING:
-    from dwh_assets.catalog.catalog import Catalog
 
 
 class SwappedHeader(ClickHouseHeader):
@@ -51,8 +50,8 @@ class SwappedTable(ClickHouseTable):
     def stores(self) -> tuple[Store, ...]:
         return self.store, self.store.stage()
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
-        yield from super().own_mistakes(catalog)
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
+        yield from super().own_mistakes(tables)
         columns = self.header.columns
         if self.day and (self.day not in self.key or columns[self.day].type not in ("Date", "Date32")):
             yield f"partition names {self.day}, which must be in the key and of type Date or Date32"
@@ -63,9 +62,9 @@ class SwappedTable(ClickHouseTable):
             if is_select(rule):
                 yield f"checks.{name} is a SELECT; on ClickHouse a check is a condition on one row"
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
-        yield OnePerKey()
-        yield from (RowRule(name=name, description=rule, rule=rule) for name, rule in self.header.checks.items())
+    def own_checks(self) -> Iterator[Check]:
+        yield UniqueKey()
+        yield from (Predicate(name=name, description=rule, rule=rule) for name, rule in self.header.checks.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +75,9 @@ class CopyTable(SwappedTable):
     def inputs(self) -> tuple[str, ...]:
         return (self.header.copy_of,)
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
-        yield from super().own_mistakes(catalog)
-        source = catalog[self.header.copy_of]
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
+        yield from super().own_mistakes(tables)
+        source = tables[self.header.copy_of]
         if not isinstance(source, WarehouseTable):
             yield f"copy_of names {source.name}, which is not on Greenplum"
             return
@@ -86,8 +85,8 @@ class CopyTable(SwappedTable):
         if self.day not in (None, source.day):
             yield f"partition must be left out{f', or be {source.day}' if source.day else ''}, as in {source.name}"
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
-        yield from super().own_checks(catalog)
+    def own_checks(self) -> Iterator[Check]:
+        yield from super().own_checks()
         yield COPY_MATCHES_SOURCE
 
 
@@ -109,12 +108,12 @@ class SummaryTable(SwappedTable):
     def reads(self) -> tuple[str, ...]:
         return tuple(sorted({*self.inputs, *(name for query in self.totals.values() for name in query.tables)}))
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
-        yield from super().own_mistakes(catalog)
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
+        yield from super().own_mistakes(tables)
         columns = self.header.columns
         if self.query and sorted(self.query.outputs) != sorted(columns):
             yield f"the SELECT returns {', '.join(self.query.outputs)}, and `columns` has {', '.join(columns)}"
-        for other in (catalog[name] for name in self.reads):
+        for other in (tables[name] for name in self.reads):
             if not isinstance(other, ClickHouseTable):
                 yield f"it reads {other.name}, which is on another engine; read a copy_of it"
             elif self.header.same_days and not (self.day and other.day):
@@ -126,13 +125,13 @@ class SummaryTable(SwappedTable):
             if not needed <= set(query.outputs) <= set(columns):
                 yield f"adds_up.{name}.to must return {', '.join(sorted(needed))}, and only columns of this table"
 
-    def own_checks(self, catalog: "Catalog") -> Iterator[Check]:
-        yield from super().own_checks(catalog)
+    def own_checks(self) -> Iterator[Check]:
+        yield from super().own_checks()
         for name, totals in self.header.adds_up.items():
             query = self.totals[name]
-            yield JoinsUp(
+            yield AlwaysAddsUp(
                 name=name,
-                description=f"A FULL OUTER JOIN shows no difference in {', '.join(totals.sums)} from: {totals.to}",
+                description=f"Each group has the same {', '.join(totals.sums)} as in: {totals.to}",
                 query=totals.to,
                 by=tuple(column for column in query.outputs if column not in totals.sums),
                 sums=totals.sums,

@@ -1,9 +1,9 @@
 """What all tables on ClickHouse share, and the objects that store one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -14,9 +14,6 @@ from resources.clickhouse.store import LOAD_TS as LOAD_TS
 from resources.clickhouse.store import Store as Store
 from resources.clickhouse.store import hashed as hashed
 from resources.clickhouse.values import base_of, is_nullable
-
-if TYPE_CHECKING:
-    from dwh_assets.catalog.catalog import Catalog
 
 ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
@@ -52,6 +49,7 @@ class ClickHouseHeader(Header):
 class ClickHouseTable(Table):
     engine = "clickhouse"
     dialect = "clickhouse"
+    database = "ClickHouse"
     has_select: ClassVar[bool] = False
     has_view: ClassVar[bool] = True
 
@@ -87,12 +85,12 @@ class ClickHouseTable(Table):
     def types(self) -> dict[str, str]:
         return {name: column.type for name, column in self.stored.items()}
 
-    def own_mistakes(self, catalog: "Catalog") -> Iterator[str]:
+    def own_mistakes(self, tables: Mapping[str, Table]) -> Iterator[str]:
         if self.has_select != bool(self.query):
             yield "the SELECT after the header is missing" if self.has_select else "this kind of table has no SELECT"
         for name in self.key:
             if name in self.header.columns and self.header.columns[name].is_optional:
                 yield f"key names {name}, which is Nullable"
         for store in self.stores[1:]:
-            if store.name in catalog.by_name:
+            if store.name in tables:
                 yield f"it is staged in {store.name}, which is the name of another table"

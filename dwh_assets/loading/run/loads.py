@@ -1,28 +1,111 @@
-"""The load for each kind of table on ClickHouse."""
+"""Puts together the load of each kind of table, and runs it through the pipeline."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.feeds import FeedTable
+from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.loading.inputs.database import Extract
+from dwh_assets.loading.inputs.files.feed import Feed
 from dwh_assets.loading.inputs.messages.parse import Parse
-from dwh_assets.loading.inputs.messages.raw import Intake
+from dwh_assets.loading.inputs.messages.raw import RawLines
 from dwh_assets.loading.inputs.messages.rejects import Rejects
-from dwh_assets.loading.load import Load
+from dwh_assets.loading.inputs.select.comparison import SourceComparison
+from dwh_assets.loading.inputs.select.transform import Transform
+from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
 from dwh_assets.loading.outputs.clickhouse.copy import Copy
 from dwh_assets.loading.outputs.clickhouse.summary import Summary
+from dwh_assets.loading.outputs.warehouse.input import Input
+from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
+from dwh_assets.loading.outputs.warehouse.writer import Writer
+from dwh_assets.loading.pipeline import Pipeline
+from dwh_assets.loading.request import Outcome, Request
+from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.wording import where
+from resources.errors import DwhError, UsageError
+from resources.warehouse import lock_until_commit
 
-if TYPE_CHECKING:
-    from dwh_assets.loading.run.turn import Turn
-
-_LOADS: dict[type[Table], type[Load[Any]]] = {
-    RawTable: Intake,
+_ON_CLICKHOUSE: dict[type[Table], type[ClickHouseLoad[Any]]] = {
+    RawTable: RawLines,
     MessageTable: Parse,
     RejectTable: Rejects,
     SummaryTable: Summary,
     CopyTable: Copy,
 }
+_LOAD_IT_FIRST = "Load it first, with dwh sync or a backfill that selects it."
 
 
-def load_for(table: Table, turn: "Turn") -> Load[Table]:
-    return _LOADS[type(table)](table, turn)
+def is_due(turn: Turn, table: Table, ask_sources: bool = True) -> bool:
+    if isinstance(table, SourceTable) and ask_sources:
+        turn.detector.total(table)
+        return turn.backlog.is_due(table) or bool(turn.detector.changed_days(table))
+    if turn.backlog.is_due(table):
+        return True
+    shared = Request("", frozenset()), turn.catalog, turn.ledger, turn.backlog
+    if isinstance(table, FeedTable):
+        return Feed(table, *shared, turn.engines.settings).has_news()
+    return type(table) in _ON_CLICKHOUSE and _ON_CLICKHOUSE[type(table)](table, *shared, turn.engines).has_news()
+
+
+def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
+    """Does what is due and the chosen days or, if the request asks for that, audits the table."""
+    if table.name in request.audits:
+        if turn.ledger.table(table.name).version != table.version:
+            return Outcome(notes=(f"{table.name} is not checked: it has not been loaded from its present file.",))
+    elif not request.days and not is_due(turn, table):
+        return Outcome()
+    elif isinstance(table, SelectTable):
+        return _load_days_of_inputs(turn, table, request)
+    return (_in_warehouse if isinstance(table, WarehouseTable) else _on_clickhouse)(turn, table, request)
+
+
+def _load_days_of_inputs(turn: Turn, table: SelectTable, request: Request) -> Outcome:
+    """Refuses the chosen days that the table's inputs never had, which would otherwise be published empty."""
+    for name in table.inputs:
+        if turn.ledger.table(name).version is None:
+            raise DwhError(f"its input {name} has never been loaded. {_LOAD_IT_FIRST}")
+    peers = turn.catalog.peers(table) if table.day else []
+    unloaded = {day: name for name in peers for day in sorted(request.days) if day not in turn.ledger.days(name)}
+    refusals = [
+        f"{where(table, day)}: {name} has never been loaded for that day. {_LOAD_IT_FIRST}"
+        for day, name in sorted(unloaded.items())
+    ]
+    days = request.days.difference(unloaded)
+    outcome = _in_warehouse(turn, table, replace(request, days=days)) if days or not unloaded else Outcome()
+    return replace(outcome, failures=(*refusals, *outcome.failures))
+
+
+def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
+    assert isinstance(table, WarehouseTable)
+    warehouse, settings = turn.engines.warehouse, turn.catalog.engine_settings(table) | request.settings_of(table)
+    if fixed := list(filter(warehouse.keeps_fixed, settings)):
+        raise UsageError(f"{fixed[0]} cannot be set, because it changes how values are read. Remove it.")
+    with turn.pool.session(warehouse.dialect.load_settings | settings) as session:
+        # The turn keeps other runs out. This lock also outwaits the last commit of a run that was killed.
+        lock_until_commit(session, table.name)
+        turn.ledger.forget(table.name)
+        writer = Writer(session, table, request.run_id)
+        load = WarehouseLoad(table, request, turn.catalog, turn.ledger, _input(turn, table, request), writer)
+        outcome = Pipeline(table, request, turn.catalog, turn.ledger, session).run(load)
+        if writer.is_analyzed:
+            session.vacuum([table.relation])
+        return outcome
+
+
+def _input(turn: Turn, table: WarehouseTable, request: Request) -> Input:
+    shared = turn.catalog, turn.ledger, turn.backlog
+    if isinstance(table, SourceTable):
+        return Extract(table, request, *shared, turn.detector, turn.engines)
+    if isinstance(table, FeedTable):
+        return Feed(table, request, *shared, turn.engines.settings)
+    assert isinstance(table, SelectTable)
+    return Transform(table, request, *shared, SourceComparison(table, *shared, turn.detector))
+
+
+def _on_clickhouse(turn: Turn, table: Table, request: Request) -> Outcome:
+    turn.ledger.forget(table.name)
+    load = _ON_CLICKHOUSE[type(table)](table, request, turn.catalog, turn.ledger, turn.backlog, turn.engines)
+    with load.connected():
+        return Pipeline(table, request, turn.catalog, turn.ledger).run(load)

@@ -8,7 +8,9 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
-from dwh_assets.loading.load import Outcome, Request
+from dwh_assets.loading.request import Outcome, Request
+from dwh_assets.loading.run.loads import load_table
+from dwh_assets.loading.run.preflight import refuse_unless_loadable
 from dwh_assets.loading.run.turn import Turn
 from resources.errors import DwhError
 
@@ -17,7 +19,7 @@ class NotStarted(DwhError):
     """A table that this one reads failed in the same run."""
 
 
-class Batch:
+class Scheduler:
     def __init__(
         self, turn: Turn, request: Request, on_done: Callable[[str, Future[Outcome]], None] | None = None
     ) -> None:
@@ -27,14 +29,18 @@ class Batch:
         if on_done:
             for name, outcome in self._outcomes.items():
                 outcome.add_done_callback(partial(on_done, name))
-        self._workers = threading.Semaphore(turn.settings.workers)
+        self._workers = threading.Semaphore(turn.engines.settings.workers)
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._outcomes]
 
     def __enter__(self) -> Self:
-        self.turn.prepare(self._outcomes.keys())
+        refuse_unless_loadable(self.turn, self._outcomes.keys())
         if self.request.tables:
-            self.turn.note_origin()
+            settings = self.turn.engines.settings
+            self.turn.ledger.note_once("timezone", settings.timezone)
+            if not settings.demo:
+                # The demo leaves a warehouse alone once it holds data of the user's own.
+                self.turn.ledger.note_once("own_source", "true")
         # After each statement a load needs the interpreter again, and by default waits 5 ms for a busy thread.
         sys.setswitchinterval(0.0005)
         for thread in self._threads:
@@ -83,15 +89,11 @@ class Batch:
             self._outcomes[name].set_exception(error)
 
     def _load(self, name: str) -> Outcome:
-        request, load = self.request, self.turn.load_of(name)
-        for other in request.tables.intersection(load.table.reads):
+        request, table = self.request, self.turn.catalog[name]
+        for other in request.tables.intersection(table.reads):
             if self._outcomes[other].exception() or self.outcome(other).failures:
                 raise NotStarted(f"{name} did not start, because {other} failed.")
         with self._workers:
             if self._stopping.is_set():
                 raise NotStarted(f"{name} did not start, because the run was stopped.")
-            if name in request.audits and load.ledger.table(name).version != load.table.version:
-                return Outcome(notes=(f"{name} is not checked: it has not been loaded from its present file.",))
-            if name in request.audits:
-                return load.audit(request)
-            return load.run(request) if request.days or load.is_due() else Outcome()
+            return load_table(self.turn, table, request)

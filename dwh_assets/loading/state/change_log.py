@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state.ledger import Ledger
 from resources.postgres.session import Session
@@ -17,7 +18,7 @@ class Change:
     removed: int = 0
     # Each day with a changed row, and how many more rows it has now.
     days: Mapping[date, int] = field(default_factory=dict)
-    # Its rows are not on record, so a dependant recomputes itself whole.
+    # The changed rows are not in the change log, so a dependant recomputes itself whole.
     bulk: bool = False
 
     @property
@@ -75,8 +76,23 @@ def new_rows(table: WarehouseTable, after: int) -> str:
     )
 
 
+def read_upto(ledger: Ledger, catalog: Catalog, name: str) -> int:
+    """The table's last publish that every dependant has seen. One that was never loaded needs none of them."""
+    readers = (ledger.table(reader) for reader in catalog.readers[name])
+    return min((r.seen.get(name, 0) for r in readers if r.version), default=ledger.table(name).seq)
+
+
+def forget_publishes(session: Session, name: str, upto: int) -> int:
+    return session.execute("DELETE FROM meta.publishes WHERE table_name = %s AND seq <= %s", [name, upto])
+
+
+def forget_rows(session: Session, table: WarehouseTable, upto: int) -> int:
+    log = log_of(table)
+    return session.execute(f"DELETE FROM {log} WHERE _seq <= {upto}") if session.exists(log) else 0
+
+
 def record_publish(session: Session, name: str, seq: int, change: Change, read_upto: int) -> None:
-    session.execute("DELETE FROM meta.publishes WHERE table_name = %s AND seq <= %s", [name, read_upto])
+    forget_publishes(session, name, read_upto)
     session.execute(
         "INSERT INTO meta.publishes VALUES (%s, %s, %s, %s, %s, %s, %s::date[])",
         [name, seq, change.bulk, change.inserted, change.updated, change.removed, sorted(change.days)],

@@ -1,36 +1,54 @@
-"""The warehouse's own record of what is published, held and due. It, not Dagster's event log, decides."""
+"""The warehouse's own record of what is published, held and due. Dagster's event log only mirrors it."""
 
 import json
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal
 
-from asset_checks.subject import Fingerprint
-from resources.postgres.session import Session
+from resources.postgres.session import Server, Session
+from resources.source import Fingerprint
 from resources.warehouse import lock_until_commit
 
 State = Literal["loaded", "held", "waiting"]
+# The records whose rows each load replaces.
+_REWRITTEN = ("meta.tables", "meta.days", "meta.publishes", "dq.results", "dq.rejects", "dq.comparisons")
 
 
 @dataclass(frozen=True)
 class Day:
     state: State = "loaded"
     rows: int = 0
-    # Of an extract: the source's day when it was last tried, and a digest of the days that it is dated through.
+    # The rows that the day was given: of an extract, the source's fingerprint when the day was last tried.
     source: Fingerprint = field(default_factory=Fingerprint)
-    basis: str = ""
-    # It keeps a row whose key has moved to a day that is not published yet.
+    # The next load takes the day up again, as when it keeps a row whose key has moved to an unpublished day.
     revisit: bool = False
     reason: str = ""
+    # A table has at most one of the next three, so they share the column `basis`.
+    # Of an extract, a digest of this day in the tables that it is dated through.
+    parents: str = ""
+    # Of a table with `keep_days`, whether the day's rows have been dropped.
+    is_expired: bool = False
+    # Of a ClickHouse summary, the rows that each input had been given, and still held, when the day was built.
+    input_rows: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+    @property
+    def basis(self) -> str:
+        return "expired" if self.is_expired else json.dumps(self.input_rows) if self.input_rows else self.parents
+
+    def with_basis(self, basis: str) -> "Day":
+        if basis.startswith("{"):
+            return replace(self, input_rows=json.loads(basis))
+        return replace(self, is_expired=True) if basis == "expired" else replace(self, parents=basis)
 
 
 @dataclass(frozen=True)
 class TableRecord:
     # None until the first load.
     version: str | None = None
+    # Counts the table's publishes. `seen` has that count for each upstream table, as of this table's last load.
     seq: int = 0
     seen: Mapping[str, int] = field(default_factory=dict)
     due: bool = False
@@ -50,14 +68,17 @@ class Publish:
 class Ledger:
     """Reads through one session, from any thread, and remembers what it has read."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, warehouse: Server) -> None:
         self._session = session
+        self._warehouse = warehouse
+        self._has_written = False
         self._guard = threading.RLock()
         self._tables: dict[str, TableRecord] | None = None
         self._days: dict[str, dict[date, Day]] = {}
         self._publishes: dict[str, list[Publish]] = {}
 
     def read(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        """Runs a query for another module of this package."""
         with self._guard:
             rows = self._session.rows(sql, parameters or None)
             # An open transaction would keep vacuum from the rows that the loads replace.
@@ -80,8 +101,8 @@ class Ledger:
                     name,
                 )
                 self._days[name] = {
-                    day: Day(state, count, Fingerprint(source_rows, int(source_hash)), *rest)
-                    for day, state, count, source_rows, source_hash, *rest in rows
+                    day: Day(state, count, Fingerprint(source_rows, int(source_hash)), *rest).with_basis(basis)
+                    for day, state, count, source_rows, source_hash, basis, *rest in rows
                 }
             return self._days[name]
 
@@ -92,13 +113,16 @@ class Ledger:
                 self._publishes[name] = [Publish(*row) for row in self.read(query, name)]
             return self._publishes[name]
 
-    def open_days(self, name: str) -> dict[date, Day]:
-        """Those that are held or waiting."""
+    def unpublished_days(self, name: str) -> dict[date, Day]:
+        """The days that are held or waiting."""
         return {day: record for day, record in self.days(name).items() if record.state != "loaded"}
 
     def unfinished_days(self, name: str) -> set[date]:
-        """Those that every load of the table takes up again."""
+        """The days that every load of the table takes up again."""
         return {day for day, record in self.days(name).items() if record.state != "loaded" or record.revisit}
+
+    def tables_with_waiting_days(self) -> set[str]:
+        return {name for (name,) in self.read("SELECT DISTINCT table_name FROM meta.days WHERE state = 'waiting'")}
 
     def rows(self, name: str) -> int:
         return sum(day.rows for day in self.days(name).values())
@@ -106,6 +130,27 @@ class Ledger:
     def fact(self, name: str) -> str | None:
         rows = self.read("SELECT value FROM meta.facts WHERE name = %s", name)
         return rows[0][0] if rows else None
+
+    def note_once(self, name: str, value: str) -> None:
+        """Records a fact, unless it is on record already."""
+        if self.fact(name) is None:
+            with self.writing() as session:
+                write_fact(session, name, value)
+
+    @contextmanager
+    def writing(self, name: str = "", transaction: Session | None = None) -> Iterator[Session]:
+        """Commits the block's writes about that table, in the given transaction or in one of their own."""
+        self._has_written |= bool(name)
+        opened = nullcontext(transaction) if transaction else self._warehouse.session()
+        try:
+            with opened as session, bookkeeping(session):
+                yield session
+        finally:
+            self.forget(name)
+
+    def vacuum(self) -> None:
+        if self._has_written:
+            self._session.vacuum(_REWRITTEN)
 
     def forget(self, name: str) -> None:
         with self._guard:
@@ -116,9 +161,9 @@ class Ledger:
 
 @contextmanager
 def bookkeeping(session: Session) -> Iterator[None]:
-    """The end of a transaction: its writes to meta and dq, then the commit.
+    """Ends a transaction with the block's writes to meta and dq, and commits it.
 
-    One at a time, because Greenplum locks a whole table for a DELETE and two writers would deadlock.
+    Such blocks take turns, because Greenplum locks a whole table for a DELETE and two writers would deadlock.
     """
     lock_until_commit(session, "bookkeeping")
     yield

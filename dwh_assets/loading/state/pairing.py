@@ -19,7 +19,7 @@ def forget(session: Session, tables: Sequence[str]) -> None:
 
 
 def remember(session: Session, identity: str | None) -> None:
-    if identity and Ledger(session).fact(_FACT) is None:
+    if identity and not session.rows("SELECT 1 FROM meta.facts WHERE name = %s", [_FACT]):
         with bookkeeping(session):
             write_fact(session, _FACT, identity)
 
@@ -27,7 +27,7 @@ def remember(session: Session, identity: str | None) -> None:
 def verify(ledger: Ledger, identity: str | None) -> None:
     paired = ledger.fact(_FACT)
     if paired is None:
-        raise UsageError("This warehouse has not met its ClickHouse yet. Run dwh migrate.")
+        raise UsageError("ClickHouse has not been set up for this warehouse. Run dwh migrate.")
     if paired != identity:
         raise UsageError(
             f"This warehouse loads the ClickHouse first migrated at {paired} UTC, and this one is another. "

@@ -1,21 +1,18 @@
-"""The results of checks: what each means for its day, how it reads, and its record in the schema dq."""
+"""The results of checks, and the findings that a person has accepted."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from asset_checks.check import Check, Finding, Sample
-from dwh_assets.catalog.table import Table
-from resources.masking import MASK
+from asset_checks.check import Check, Finding
+from dwh_assets.loading.state.ledger import Ledger, mark_due
 from resources.postgres.session import Session
-from resources.sql import NO_DAY
 
 Mode = Literal["load", "audit"]
 # `waiting` and `due` are no faults: the rows that the check compares with have yet to be loaded.
 Status = Literal["failed", "waiting", "due", "warned", "quarantined", "accepted"]
-_KEYS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -29,55 +26,29 @@ class Result:
     query: str | None = None
 
 
-def where(table: Table, day: date) -> str:
-    if day != NO_DAY:
-        return f"{table.name}, {day}"
-    return f"{table.name}, rows without a day" if table.day else table.name
+class Offence(NamedTuple):
+    """A finding as an acceptance names it. The digest stands for the offending data."""
+
+    day: date
+    check: str
+    digest: str
 
 
-def masked(finding: Finding, personal: Collection[str]) -> Finding:
-    def mask(row: Sample) -> Sample:
-        hidden = {*personal, "raw_value"} if row.get("bad_column") in personal else personal
-        return {name: MASK if name in hidden and value is not None else value for name, value in row.items()}
-
-    return replace(finding, sample=tuple(map(mask, finding.sample)))
-
-
-def describe(table: Table, finding: Finding) -> str:
-    """Says what and where. The caller adds what happens next."""
-    start, name = table.name if finding.check.of_whole_table else where(table, finding.day), finding.check.name
-    if finding.cause:
-        return f"{start}: {name} fails: {finding.cause}."
-    counted = "1 row fails" if finding.rows == 1 else f"{finding.rows:,} rows fail"
-    problems = ", ".join(problem for problem, rows in finding.figures.items() if problem and rows)
-    keys = [_identify(row, table.key) for row in finding.sample[:_KEYS_SHOWN]] + ["..."] * (finding.rows > _KEYS_SHOWN)
-    return f"{start}: {counted} {name}{f': {problems}' if problems else ''} ({'; '.join(dict.fromkeys(keys))})."
-
-
-def _identify(row: Sample, key: Sequence[str]) -> str:
-    shown = key if all(name in row for name in key) else [name for name in row if name != "problem"]
-    named = [f"{name} {'NULL' if row[name] is None else row[name]}" for name in shown]
-    return ", ".join(named + ([f"{row['bad_column']} {row['raw_value']!r}"] if "raw_value" in row else []))
-
-
-def write_results(
+def write(
     session: Session,
     table: str,
     mode: Mode,
-    batch_id: str,
+    run_id: str,
     checks: Iterable[Check],
     days: Collection[date],
     results: Sequence[Result],
 ) -> None:
     """Replaces the results of those days. A check with none on a day has passed there."""
-    session.execute(
-        "DELETE FROM dq.results WHERE table_name = %s AND mode = %s AND day = ANY(%s::date[])",
-        [table, mode, list({*days, *(result.finding.day for result in results)})],
-    )
+    forget(session, table, mode, {*days, *(result.finding.day for result in results)})
     rows = [
         (
             *(table, f.check.name, f.day, mode, f.check.category, result.status, f.rows, result.message),
-            *(json.dumps(f.figures), json.dumps(f.sample), result.query, f.digest, batch_id),
+            *(json.dumps(f.figures), json.dumps(f.sample), result.query, f.digest, run_id),
         )
         for result in results
         for f in [result.finding]
@@ -88,7 +59,7 @@ def write_results(
     session.insert(
         "dq.results (table_name, check_name, day, mode, category, status, batch_id)",
         [
-            (table, c.name, d, mode, c.category, "passed", batch_id)
+            (table, c.name, d, mode, c.category, "passed", run_id)
             for c in checks
             for d in days
             if (c.name, d) not in found
@@ -96,5 +67,60 @@ def write_results(
     )
 
 
-def abridged(messages: Sequence[str], most: int = 5) -> list[str]:
-    return [*messages[:most], *[f"... and {len(messages) - most:,} more; see dwh status."] * (len(messages) > most)]
+def forget(
+    session: Session, table: str, mode: Mode, days: Collection[date] | None = None, checks: Sequence[str] | None = None
+) -> None:
+    """Removes the results of those days and checks. None stands for all."""
+    if days is None or days:
+        session.execute(
+            "DELETE FROM dq.results WHERE table_name = %(table)s AND mode = %(mode)s"
+            " AND (%(days)s IS NULL OR day = ANY(%(days)s)) AND (%(checks)s IS NULL OR check_name = ANY(%(checks)s))",
+            {"table": table, "mode": mode, "days": days and list(days), "checks": checks},
+        )
+
+
+def offences(ledger: Ledger, table: str, *statuses: Status, mode: Mode = "load") -> list[Offence]:
+    """The table's latest results of those statuses or, if none is given, all that are not a pass."""
+    rows = ledger.read(
+        "SELECT day, check_name, digest, status FROM dq.results"
+        " WHERE table_name = %s AND mode = %s AND status <> 'passed' ORDER BY day, check_name",
+        table,
+        mode,
+    )
+    return [Offence(*offence) for *offence, status in rows if status in statuses or not statuses]
+
+
+def days_with(ledger: Ledger, table: str, check: str, *statuses: Status) -> set[date]:
+    return {offence.day for offence in offences(ledger, table, *statuses) if offence.check == check}
+
+
+def standing(ledger: Ledger, table: str) -> dict[str, dict[str, bool]]:
+    """For each check that has ever run: the messages of its faults on any day, and whether each is a failure."""
+    found: dict[str, dict[str, bool]] = {}
+    for check, message, is_failure, _ in ledger.read(
+        "SELECT check_name, CASE WHEN status IN ('failed', 'warned', 'quarantined') THEN message END,"
+        " bool_or(status = 'failed'), min(day) FROM dq.results WHERE table_name = %s GROUP BY 1, 2 ORDER BY 4",
+        table,
+    ):
+        found.setdefault(check, {}).update({message: is_failure} if message else {})
+    return found
+
+
+def acceptances(ledger: Ledger, table: str) -> set[Offence]:
+    rows = ledger.read("SELECT day, check_name, digest FROM dq.acceptances WHERE table_name = %s", table)
+    return set(map(Offence._make, rows))
+
+
+def accept(ledger: Ledger, table: str, accepted: Iterable[Offence], reason: str, user: str) -> None:
+    with ledger.writing(table) as session:
+        session.insert("dq.acceptances", [(table, *offence, reason, user) for offence in accepted])
+        mark_due(session, table)
+
+
+def clear_samples(session: Session, older_than_days: int) -> int:
+    """A past finding keeps its counts and its query."""
+    return session.execute(
+        "UPDATE dq.findings SET sample = '[]'"
+        " WHERE checked_at < now() - %s * interval '1 day' AND sample::text <> '[]'",
+        [older_than_days],
+    )

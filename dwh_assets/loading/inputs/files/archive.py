@@ -7,10 +7,10 @@ from collections.abc import Collection
 from datetime import date
 
 from dwh_assets.catalog.feeds import FeedTable
-from dwh_assets.catalog.table import SOURCE_DAY
 from dwh_assets.loading.scope import Scope
 from resources.postgres.dialect import Index
 from resources.postgres.session import Session
+from resources.source import SOURCE_DAY
 from resources.sql import NO_DAY, Statements, listed, on_days, quote
 
 SQL = Statements(__file__)

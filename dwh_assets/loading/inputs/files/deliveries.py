@@ -1,16 +1,14 @@
 """The files in a feed's folder, and the record of what has become of each."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 from dwh_assets.catalog.feeds import FeedTable
-from dwh_assets.loading.state.ledger import Ledger
+from dwh_assets.loading.state.feed_files import FileRecord
 from resources.files.landing import LandedFile, landed_files, settled
-from resources.postgres.session import Session
 
 _EXTENSION = re.compile(r"\.(csv|tsv|ctl)(\.gz)?$", re.IGNORECASE)
 
@@ -35,20 +33,6 @@ class Delivery:
         return min(datetime.fromtimestamp(self.data.mtime, UTC), datetime.now(UTC))
 
 
-@dataclass(frozen=True)
-class FileRecord:
-    """A row of meta.feed_files."""
-
-    stamp: str = ""
-    reading: str = ""
-    state: Literal["", "loaded", "duplicate", "superseded"] = ""
-    digests: list[str] = field(default_factory=list)
-    records: int = 0
-    delivered_at: datetime | None = None
-    held_by: str = ""
-    cause: str = ""
-
-
 def deliveries(folder: Path) -> dict[str, Delivery]:
     """By name, oldest first. Of x.csv and x.csv.gz, the newer stands for both."""
     data: dict[str, LandedFile] = {}
@@ -69,18 +53,3 @@ def complete(found: Iterable[Delivery]) -> list[Delivery]:
     found = list(found)
     ready = set(settled(file for delivery in found for file in delivery.files))
     return [delivery for delivery in found if ready.issuperset(delivery.files)]
-
-
-def read_records(ledger: Ledger, table: str) -> dict[str, FileRecord]:
-    rows = ledger.read(
-        "SELECT name, stamp, reading, state, digests, records, delivered_at, held_by, cause"
-        " FROM meta.feed_files WHERE table_name = %s",
-        table,
-    )
-    return {name: FileRecord(*record) for name, *record in rows}
-
-
-def write_records(session: Session, table: str, records: Mapping[str, FileRecord]) -> None:
-    if records:
-        session.execute("DELETE FROM meta.feed_files WHERE table_name = %s AND name = ANY(%s)", [table, list(records)])
-        session.insert("meta.feed_files", [(table, name, *astuple(record)) for name, record in records.items()])

@@ -1,123 +1,102 @@
-"""The load of a CSV feed: new files go into its archive, and the days that they touch are rebuilt from that."""
+"""The rows of a CSV feed: new files go into its archive, and the days that they touch are rebuilt from that."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
+from functools import partial
 
 from asset_checks.check import Finding
-from asset_checks.files import FileCheck, ReplacementIsWhole
-from asset_checks.subject import Subject
+from asset_checks.files import ReplacementIsWhole
+from asset_checks.subject import Staging, Subject
 from asset_checks.values import RequiredValues
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.feeds import FeedTable
-from dwh_assets.catalog.table import Table
-from dwh_assets.loading.entry import Staged
+from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.files.archive import SQL as ARCHIVE_SQL
 from dwh_assets.loading.inputs.files.archive import Archive, archive_of
-from dwh_assets.loading.inputs.files.deliveries import (
-    Delivery,
-    FileRecord,
-    complete,
-    deliveries,
-    is_untried,
-    read_records,
-    write_records,
-)
-from dwh_assets.loading.load import Load, Outcome, Request
-from dwh_assets.loading.outputs.warehouse.writer import STAGE, Writer
+from dwh_assets.loading.inputs.files.deliveries import Delivery, complete, deliveries, is_untried
+from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.subject import ByHand
+from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
+from dwh_assets.loading.pipeline import Entry
+from dwh_assets.loading.request import Request
 from dwh_assets.loading.scope import EVERYTHING, Scope
-from dwh_assets.loading.state.change_log import Change
-from dwh_assets.loading.state.ledger import Day
-from dwh_assets.loading.state.results import Result
-from dwh_assets.loading.verdict import Judge
-from dwh_assets.loading.warehouse_load import WarehouseLoad
+from dwh_assets.loading.state.feed_files import FileRecord, read_records, write_records
+from dwh_assets.loading.state.ledger import Ledger
+from dwh_assets.loading.state.results import acceptances
 from resources.postgres.session import Session
+from resources.settings import Settings
 from resources.sql import NO_DAY
 
-if TYPE_CHECKING:
-    from dwh_assets.loading.run.turn import Turn
 
+@dataclass
+class Feed:
+    table: FeedTable
+    request: Request
+    catalog: Catalog
+    ledger: Ledger
+    backlog: Backlog
+    settings: Settings
+    _found: dict[str, Delivery] = field(init=False)
+    _on_record: dict[str, FileRecord] = field(init=False)
+    _records: dict[str, FileRecord] = field(init=False)
+    _notes: tuple[str, ...] = ()
 
-class FeedLoad(WarehouseLoad[FeedTable]):
-    """A held file has no days yet, so it is held against the rows without one."""
-
-    def __init__(self, table: FeedTable, turn: "Turn") -> None:
-        super().__init__(table, turn)
-        self._folder = turn.settings.landing_dir / table.header.feed
-        self._found: dict[str, Delivery] = {}
-        self._on_record: dict[str, FileRecord] = {}
-        self._records: dict[str, FileRecord] = {}
-        self._notes: list[str] = []
-
-    def is_due(self) -> bool:
+    def has_news(self) -> bool:
         """Lists the folder, and reads no file."""
-        if super().is_due():
-            return True
         self._look()
         return self._records != self._on_record or bool(complete(self._untried()))
 
-    def run(self, request: Request) -> Outcome:
-        outcome = super().run(request)
-        return replace(outcome, notes=(*outcome.notes, *self._notes))
-
-    def plan(self, writer: Writer, request: Request) -> Scope:
+    def plan(self, writer: Writer) -> Plan:
         """A backfill too takes in all that is due: a key may have moved between one of its days and any other."""
-        table = self.table
+        table, checks = self.table, {check.name: check for check in checks_of(self.table, self.catalog)}
         self._look()
         days = self._take_in(writer.session)
-        if days is None:
-            return EVERYTHING
-        days |= self.ledger.unfinished_days(table.name) | self.days_of_other_changes()
-        return Scope().with_days(days | self.chosen(request), bool(table.day))
-
-    def stage(self, writer: Writer, scope: Scope, in_place: bool) -> bool:
-        rows = Archive(writer.session, self.table).rows(scope)
-        writer.insert_in_place(rows) if in_place else writer.scratch(STAGE, rows)
-        return False
-
-    def empty_days(self, request: Request, subject: Subject) -> set[date]:
-        """Those between two that have rows."""
-        known = {day for day, record in self.ledger.days(self.table.name).items() if record.rows}
-        if not (filled := {*known, *subject.census} - {NO_DAY}):
-            return set()
-        first, last = max(min(filled), self.turn.settings.first_day()), min(max(filled), subject.today)
-        return {first + timedelta(n) for n in range((last - first).days)}
-
-    def blocked(self, days: Collection[date]) -> dict[date, str]:
-        return {}
-
-    def excuse(self, subject: Subject, finding: Finding) -> str | None:
-        return self.turn.awaited(self.table, finding) if finding.check.reads else None
-
-    def by_hand(self, subject: Subject) -> Subject:
-        built = f"({ARCHIVE_SQL.newest(self.table, archive_of(self.table), 'true')})"
-        return replace(subject, rows=subject.rows if subject.expected else built, expected=built)
-
-    def record(self, session: Session, days: Mapping[date, Day], change: Change, **fields: object) -> None:
-        super().record(session, days, change, **fields)
-        changed = {name: record for name, record in self._records.items() if record != self._on_record.get(name)}
-        write_records(session, self.table.name, changed)
-
-    def stage_and_check(self, writer: Writer, scope: Scope) -> tuple[Staged, list[Finding]]:
-        checks = {check.name: check for check in checks_of(self.table, self.catalog)}
+        # A held file has no days yet, so it is held against the rows without one.
         held = [
             Finding(checks[record.held_by], NO_DAY, 0, record.stamp, {"file": self._path(name)}, cause=record.cause)
             for name, record in sorted(self._records.items())
             if record.held_by
         ]
-        scope = scope.with_days([NO_DAY] if held else [], bool(self.table.day))
-        staged, findings = super().stage_and_check(writer, scope)
-        return staged, [*held, *findings]
+        due = self.ledger.unfinished_days(table.name) | self.backlog.days_for_rules(table) | self.request.days_of(table)
+        scope = EVERYTHING if days is None else Scope().with_days(days | due, table.day)
+        return Plan(scope.with_days([NO_DAY] if held else [], table.day), findings=held)
 
-    def judge(self, subject: Subject) -> Judge:
-        return _FileJudge(**vars(super().judge(subject)))
+    def stage(self, writer: Writer, scope: Scope) -> Staging:
+        writer.stage(Archive(writer.session, self.table).rows(scope))
+        return Staging()
+
+    def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
+        """A day between two that have rows counts as loaded."""
+        known = self.ledger.days(self.table.name)
+        filled = {*(day for day, record in known.items() if record.rows), *subject.census} - {NO_DAY}
+        if not filled or subject.expected:
+            return Measured(subject)
+        first, last = max(min(filled), self.settings.first_day()), min(max(filled), self.settings.today())
+        empty = {first + timedelta(n) for n in range((last - first).days)} - known.keys()
+        return Measured(replace(subject, days=subject.days | empty))
+
+    def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
+        """Also says in which file the fault is."""
+        table, is_audit = self.table, bool(subject.expected)
+        built = f"({ARCHIVE_SQL.newest(table, archive_of(table), 'true')})"
+        places = [f"row {row['src_row']} of {row['src_file']}" for row in finding.sample if row.get("src_file")]
+        hint = f"See {', '.join(places[:3])}." if places else ""
+        if places and isinstance(finding.check, RequiredValues) and finding.day == NO_DAY:
+            hint += " A row of totals, units or notes is no record: remove it."
+        awaits = (self.backlog.awaited_in_audit if is_audit else self.backlog.awaited)(table, finding)
+        query = ByHand(self.catalog, table, built, {}).query(finding, subject.rows if is_audit else built)
+        return replace(finding, awaits=awaits, hint=hint, query=query)
+
+    def complete(self, entry: Entry, subject: Subject) -> Entry:
+        changed = {name: record for name, record in self._records.items() if record != self._on_record.get(name)}
+        return replace(entry, notes=self._notes, also=[*entry.also, partial(write_records, self.table.name, changed)])
 
     def _path(self, name: str) -> str:
         return f"{self.table.header.feed}/{self._found[name].data.name}"
 
     def _look(self) -> None:
-        self._found = deliveries(self._folder)
+        self._found = deliveries(self.settings.landing_dir / self.table.header.feed)
         self._on_record = read_records(self.ledger, self.table.name)
         self._records = dict(self._on_record)
         self._release()
@@ -142,9 +121,8 @@ class FeedLoad(WarehouseLoad[FeedTable]):
 
     def _may_shrink(self, stamp: str) -> bool:
         name = ReplacementIsWhole.name
-        accepted = "SELECT 1 FROM dq.acceptances WHERE table_name = %s AND check_name = %s AND digest = %s"
         is_waived = self.table.header.on_failure.get(name) == "warn"
-        return is_waived or bool(self.ledger.read(accepted, self.table.name, name, stamp))
+        return is_waived or (NO_DAY, name, stamp) in acceptances(self.ledger, self.table.name)
 
     def _take_in(self, session: Session) -> set[date] | None:
         """The days that new files have touched, or None for all."""
@@ -167,33 +145,11 @@ class FeedLoad(WarehouseLoad[FeedTable]):
                 archive.redate(reader.moment("a"))
         intake = Intake(archive, reader, self._records, self._may_shrink)
         intake.take(found)
+        # A file that was passed over as a duplicate is wanted after all if its twin has just been replaced.
+        intake.take(complete(self._untried()))
         self._release()
-        self._notes = [f"{table.name}: {note}" for note in intake.notes]
+        self._notes = tuple(f"{table.name}: {note}" for note in intake.notes)
         archive.index()
         if is_redefined or is_new:
             return None
         return intake.days | (archive.days_with_keys_of(intake.taken) if intake.taken else set())
-
-
-@dataclass(frozen=True)
-class _FileJudge(Judge):
-    """Says in which file the fault is."""
-
-    def __call__(self, findings: Iterable[Finding]) -> list[Result]:
-        return [replace(result, message=self._message(result)) for result in super().__call__(findings)]
-
-    def _message(self, result: Result) -> str:
-        finding = result.finding
-        if isinstance(finding.check, FileCheck):
-            return f"{self.table.name}: {finding.figures['file']} is held by {finding.check.name}: {finding.cause}."
-        places = [f"row {row['src_row']} of {row['src_file']}" for row in finding.sample if row.get("src_file")]
-        if not places:
-            return result.message
-        is_stray = isinstance(finding.check, RequiredValues) and finding.day == NO_DAY
-        hint = " A row of totals, units or notes is no record: remove it." if is_stray else ""
-        return f"{result.message} See {', '.join(places[:3])}.{hint}"
-
-
-def load_for(table: Table, turn: "Turn") -> Load[Table]:
-    assert isinstance(table, FeedTable)
-    return FeedLoad(table, turn)

@@ -7,8 +7,9 @@ from datetime import date, datetime
 from asset_checks.against_source import is_great_loss
 from asset_checks.files import CountMatchesCtl, FilesAreReadable, ReplacementIsWhole
 from dwh_assets.loading.inputs.files.archive import Archive
-from dwh_assets.loading.inputs.files.deliveries import Delivery, FileRecord
+from dwh_assets.loading.inputs.files.deliveries import Delivery
 from dwh_assets.loading.inputs.files.reader import ARRIVED, Reader, expected_records
+from dwh_assets.loading.state.feed_files import FileRecord
 from resources.files.csv_file import BadFile, refuse_if_too_large
 from resources.files.landing import UNREADABLE
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from dwh_assets.loading.state.message_files import Prefix
 from resources.files.landing import UNREADABLE, LandedFile
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -19,14 +20,6 @@ T = TypeVar("T")
 
 class Unreadable(Exception):
     """A file is refused whole. The message gives the reason, worded to follow the file's name."""
-
-
-@dataclass(frozen=True)
-class Prefix:
-    """The size and digest of a file's beginning, counted after BOMs and CRs are removed."""
-
-    size: int = 0
-    digest: str = hashlib.sha256().hexdigest()
 
 
 @dataclass(frozen=True)

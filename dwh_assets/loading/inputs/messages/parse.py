@@ -1,24 +1,25 @@
 """The load of a feed's typed table: each line is parsed once, and then published, outranked or rejected."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from types import MappingProxyType
 
 from asset_checks import messages as checks
 from asset_checks.check import Finding
-from asset_checks.clickhouse import ClickHouseSubject
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
-from dwh_assets.loading.inputs.messages import arrivals
-from dwh_assets.loading.inputs.messages.arrivals import Arrival, arrived, day_of, stamp
 from dwh_assets.loading.inputs.messages.parser import ERROR_CLASSES, UsualLine, parser_of
-from dwh_assets.loading.load import Outcome, Request
-from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad, as_figures
+from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
+from dwh_assets.loading.pipeline import Checked, Entry
+from dwh_assets.loading.state import message_files
 from dwh_assets.loading.state.change_log import Change
-from dwh_assets.loading.state.ledger import Day, mark_due
+from dwh_assets.loading.state.ledger import Day
+from dwh_assets.loading.state.message_files import Arrival, day_of
+from dwh_assets.loading.verdict import Verdict
 from resources.clickhouse.session import ClickHouseSession
-from resources.clickhouse.sql import among, listed, literal, quote
+from resources.clickhouse.sql import among, arrived, listed, literal, quote, stamp
 from resources.sql import Statements
 
 SQL = Statements(__file__)
@@ -46,48 +47,43 @@ class Parse(ClickHouseLoad[MessageTable]):
 
     @property
     def _rejects(self) -> RejectTable:
-        return self.table.reject_tables(self.catalog)[0]
+        return self.table.reject_tables(self.catalog.by_name)[0]
 
-    def also_writes(self) -> Iterable[str]:
-        return [self._rejects.name]
-
-    def load(self, session: ClickHouseSession, request: Request) -> Outcome:
+    def stage(self) -> Checked:
         name, record = self.table.name, self.ledger.table(self.table.name)
-        due, notes = self._plan(session, request)
-        stored = session.value(f"SELECT count() FROM {self.table.store.dist}") if due else 0
+        self._due, self._notes = due, _ = self._plan()
+        stored = self.session.value(f"SELECT count() FROM {self.table.store.dist}") if due else 0
         # Some of these lines may be published already.
         again = record.due or bool(stored and not record.version) or any(a.is_parsed is not None for a in due)
-        again = again or bool(self.ledger.open_days(name))
-        fates = self._stage(session, due, again, stored) if due else {}
-        verdict = self.judge(self._check_staged(session, due, fates) if due else [])
-        good = [arrival for arrival in due if arrival.day not in verdict.held]
-        days: dict[date, Day] = {}
-        change = Change()
-        if good:
-            self._publish(session, good, fates, literal(request.batch_id))
-            days, change, findings = self._check_published(session, good, fates, again)
-            # So that a day with nothing new but rejects is news too.
-            days = {day: replace(record, basis=request.batch_id) for day, record in days.items()}
-            verdict = verdict.plus(self.judge(findings).results)
-        if due:
-            session.truncate(self.table.parsed.rep)
-        done = [(a.at, *_tally(fates[stamp(a.at)])) for a in good if a.day not in verdict.held]
-        with self.recording() as books:
-            books.execute(SQL.forget_parses(), [name, [moment for moment, *_ in done]])
-            books.insert("meta.message_parses", [(name, *figures, True) for figures in done])
-            return replace(self.conclude(books, request, days, change, verdict), notes=notes)
+        self._again = again or bool(self.ledger.unpublished_days(name))
+        self._fates = self._parse(due, self._again, stored) if due else {}
+        return Checked(self._check_staged(due, self._fates) if due else [])
 
-    def inspect(self, session: ClickHouseSession) -> tuple[Collection[date], list[Finding]]:
-        table = self.table
-        recorded = {day: record.rows for day, record in self.ledger.days(table.name).items()}
-        found = self.census(session, table.rows)
-        findings = checks.LINES_ARE_ACCOUNTED_FOR.compare(*(as_figures("messages", n) for n in (recorded, found)))
-        subject = ClickHouseSubject(session, table.rows, table.key, table.day_sql)
-        return {*recorded, *found}, [*findings, *checks.ONE_PER_KEY.inspect(subject)]
+    def publish(self, verdict: Verdict) -> list[Finding]:
+        days, change, findings = dict[date, Day](), Change(), list[Finding]()
+        if good := [arrival for arrival in self._due if arrival.day not in verdict.unpublished]:
+            self._insert(good, self._fates, literal(self.request.run_id))
+            days, change, findings = self._check_published(good, self._fates, self._again)
+        if self._due:
+            self.session.truncate(self.table.parsed.rep)
+        self.written = Entry(change, days, judged=days, rebuilt=days, notes=self._notes)
+        return findings
 
-    def _plan(self, session: ClickHouseSession, request: Request) -> tuple[list[Arrival], tuple[str, ...]]:
+    def entry(self, verdict: Verdict) -> Entry:
+        done = {a.at: _tally(self._fates[stamp(a.at)]) for a in self._due if a.day not in verdict.unpublished}
+        return replace(super().entry(verdict), also=[partial(message_files.end_parses, self.table.name, done)])
+
+    def audit(self) -> Checked:
+        recorded = {day: record.rows for day, record in self.ledger.days(self.table.name).items()}
+        found = self.census(self.table.rows)
+        findings = checks.LINES_ARE_ACCOUNTED_FOR.compare_counts("messages", recorded, found)
+        findings += checks.ONE_PER_KEY.find(self.session, self.subject(f"(SELECT * FROM {self.table.rows})"))
+        return self.audited({*recorded, *found}, findings)
+
+    def _plan(self) -> tuple[list[Arrival], tuple[str, ...]]:
         """Lines are parsed again only where the raw table still has all of their arrival."""
-        kept = arrivals.arrivals(self.ledger, self._raw.name, self.table.name)
+        session, request = self.session, self.request
+        kept = message_files.arrivals(self.ledger, self._raw.name, self.table.name)
         chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in request.days]
         counts = _by_arrival(session, self._raw.rows, arrived(arrival.at for arrival in chosen)) if chosen else {}
         whole = {arrival for arrival in chosen if counts.get(stamp(arrival.at)) == arrival.lines}
@@ -96,7 +92,8 @@ class Parse(ClickHouseLoad[MessageTable]):
         notes = tuple(f"{self.table.name}, {day}: what came of its expired lines stays." for day in sorted(expired))
         return [arrival for arrival in kept if not arrival.is_parsed or arrival in whole], notes
 
-    def _stage(self, session: ClickHouseSession, due: Sequence[Arrival], again: bool, stored: int) -> Fates:
+    def _parse(self, due: Sequence[Arrival], again: bool, stored: int) -> Fates:
+        session = self.session
         table, parsed, these = self.table, self.table.parsed, arrived(arrival.at for arrival in due)
         lines, count = f"{self._raw.rows} WHERE {these}", sum(arrival.lines for arrival in due)
         usual = [UsualLine(*row) for row in session.rows(SQL.usual_line(lines))] if count >= _MANY_LINES else []
@@ -116,14 +113,14 @@ class Parse(ClickHouseLoad[MessageTable]):
             fates[moment][fate] = count
         return fates
 
-    def _check_staged(self, session: ClickHouseSession, due: Sequence[Arrival], fates: Fates) -> list[Finding]:
-        parsed = self.table.parsed.dist
+    def _check_staged(self, due: Sequence[Arrival], fates: Fates) -> list[Finding]:
+        session, parsed = self.session, self.table.parsed.dist
         expected, found = _per_day(due, lambda a: a.lines), _per_day(due, lambda a: sum(_tally(fates[stamp(a.at)])))
         unknown = [
             (day, f"{key!r} is no declared key ({count:,} lines, first in {name})", count)
             for day, key, count, name in session.rows(SQL.unknown_keys(parsed))
         ]
-        files = arrivals.files(self.ledger, self._raw.name, "arrived_at = ANY(%s)", [arrival.at for arrival in due])
+        files = message_files.of_arrivals(self.ledger, self._raw.name, (arrival.at for arrival in due))
         sizes = {(stamp(file.arrived_at), file.name): file for file in files}
         hopeless = [
             (day_of(file.arrived_at), f"every line of {name} is rejected, {_why(*first)}", count)
@@ -131,16 +128,15 @@ class Parse(ClickHouseLoad[MessageTable]):
             if (file := sizes.get((moment, name))) and file.lines == count
         ]
         return [
-            *checks.LINES_ARE_ACCOUNTED_FOR.compare(as_figures("lines", expected), as_figures("lines", found)),
+            *checks.LINES_ARE_ACCOUNTED_FOR.compare_counts("lines", expected, found),
             *checks.KEYS_ARE_KNOWN.report(unknown),
             *checks.FILES_HAVE_MESSAGES.report(hopeless),
         ]
 
-    def _publish(self, session: ClickHouseSession, good: Sequence[Arrival], fates: Fates, load_id: str) -> None:
+    def _insert(self, good: Sequence[Arrival], fates: Fates, load_id: str) -> None:
         table, rejects, these = self.table, self._rejects.store, arrived(arrival.at for arrival in good)
-        with self.recording() as books:
-            books.execute(SQL.reopen_parses(), [table.name, [arrival.at for arrival in good]])
-            mark_due(books, table.name)
+        session = self.session
+        message_files.begin_parses(self.ledger, table.name, (arrival.at for arrival in good))
         session.await_replicas(rejects.rep)
         if _by_arrival(session, rejects.dist, these):
             session.delete(rejects.rep, these)
@@ -151,21 +147,21 @@ class Parse(ClickHouseLoad[MessageTable]):
         session.await_replicas(table.store.rep)
 
     def _check_published(
-        self, session: ClickHouseSession, good: Sequence[Arrival], fates: Fates, again: bool
+        self, good: Sequence[Arrival], fates: Fates, again: bool
     ) -> tuple[dict[date, Day], Change, list[Finding]]:
         table, known, these = self.table, self.ledger.days(self.table.name), arrived(arrival.at for arrival in good)
         total: Counter[str] = sum((fates[stamp(arrival.at)] for arrival in good), Counter())
         if again or total["replaces"]:
             # Rows of any day may have given way, and only the whole table tells which.
-            published = _by_arrival(session, table.rows, "true")
+            published = _by_arrival(self.session, table.rows, "true")
             rows = Counter(dict.fromkeys(known, 0))
             for moment, count in published.items():
                 rows[date.fromisoformat(moment[:10])] += count
         else:
-            published = _by_arrival(session, table.store.dist, these)
+            published = _by_arrival(self.session, table.store.dist, these)
             rows = _per_day(good, lambda arrival: published.get(stamp(arrival.at), 0))
             rows.update({day: known[day].rows for day in rows if day in known})
-        rejected = _by_arrival(session, self._rejects.rows, these)
+        rejected = _by_arrival(self.session, self._rejects.rows, these)
         expected: dict[date, Counter[str]] = {arrival.day: Counter() for arrival in good}
         found: dict[date, Counter[str]] = {arrival.day: Counter() for arrival in good}
         for day, moment in ((arrival.day, stamp(arrival.at)) for arrival in good):
@@ -181,7 +177,7 @@ class Parse(ClickHouseLoad[MessageTable]):
 
 
 def _tally(fates: Counter[str]) -> tuple[int, int, int]:
-    """Published, outranked and rejected."""
+    """Counts the lines that are published, outranked and rejected."""
     rejected = sum(fates[name] for name in ERROR_CLASSES)
     return fates[""] - fates["outranked"] + fates["kept"], fates["outranked"], rejected - fates["kept"]
 

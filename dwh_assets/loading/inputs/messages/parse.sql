@@ -121,12 +121,3 @@ FROM {{ parsed }}
 WHERE {{ is_rejected }} AND {{ these }}
     AND ({{ place }}) GLOBAL NOT IN (SELECT {{ place }} FROM {{ parsed }} WHERE _fate = 'kept')
 {% endmacro %}
-
-{# These two are on the warehouse. #}
-{% macro reopen_parses() %}
-UPDATE meta.message_parses SET is_done = false WHERE table_name = %s AND arrived_at = ANY(%s::timestamptz[])
-{% endmacro %}
-
-{% macro forget_parses() %}
-DELETE FROM meta.message_parses WHERE table_name = %s AND arrived_at = ANY(%s::timestamptz[])
-{% endmacro %}

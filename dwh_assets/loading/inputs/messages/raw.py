@@ -12,21 +12,21 @@ from types import MappingProxyType
 
 from asset_checks.check import Finding
 from asset_checks.messages import FILES_ARE_FINISHED, FILES_ARE_READABLE, LINES_MATCH_FILES
-from asset_checks.subject import Fingerprint
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable
-from dwh_assets.loading.inputs.messages import arrivals, lines
-from dwh_assets.loading.inputs.messages.arrivals import OPEN_STATES, FileRecord, arrived, day_of, stamp
+from dwh_assets.loading.inputs.messages import lines
 from dwh_assets.loading.inputs.messages.sending import INSERT_BYTES, Parcel, send
-from dwh_assets.loading.load import Outcome, Request
-from dwh_assets.loading.outputs.clickhouse.base import EXPIRED, ClickHouseLoad, as_figures
+from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad
+from dwh_assets.loading.pipeline import Checked, Entry
+from dwh_assets.loading.state import message_files
 from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.ledger import Day
+from dwh_assets.loading.state.message_files import OPEN_STATES, FileRecord, day_of
+from dwh_assets.loading.verdict import Verdict
 from resources import clock
-from resources.clickhouse.session import ClickHouseSession
-from resources.clickhouse.sql import listed, literal
+from resources.clickhouse.sql import arrived, listed, literal, stamp
 from resources.errors import DwhError
 from resources.files.landing import LandedFile, landed_files, settled
-from resources.postgres.session import Session
+from resources.source import Fingerprint
 from resources.sql import Statements
 
 SQL = Statements(__file__)
@@ -35,26 +35,26 @@ PATIENCE_SECONDS = 60
 _AT_ONCE = 2
 
 
-class Intake(ClickHouseLoad[RawTable]):
+class RawLines(ClickHouseLoad[RawTable]):
     # A row that is sent holds a megabyte of lines. Two at a time stay in the processor's cache while they are split.
     tuning = MappingProxyType({"max_block_size": "2"})
 
-    def is_due(self) -> bool:
-        if super().is_due() or self._abandoned():
+    def has_news(self) -> bool:
+        if super().has_news() or message_files.abandoned(self.ledger, self.table.name):
             return True
-        new, _, gone = self._survey()
+        new, _, gone = self._look()
         return bool(new or gone)
 
-    def load(self, session: ClickHouseSession, request: Request) -> Outcome:
+    def publish(self, verdict: Verdict) -> list[Finding]:
         name = self.table.name
-        self._undo(session, self._abandoned())
-        self.expire(session)
-        new, standing, gone = self._survey(retry_on=request.days)
+        self._undo(message_files.abandoned(self.ledger, name))
+        self.expire()
+        new, standing, gone = self._look(retry_on=self.request.days)
         moment = self._next_moment()
         while True:
             records, parcels = self._read(new, moment)
             total, today = sum(record.lines for record in records), day_of(moment)
-            if not total or self._take(session, request, parcels, moment, total):
+            if not total or self._take(parcels, moment, total):
                 break
             new = [file for file in new if file.is_unchanged]
 
@@ -64,48 +64,41 @@ class Intake(ClickHouseLoad[RawTable]):
             for check, state in ((FILES_ARE_READABLE, "refused"), (FILES_ARE_FINISHED, "unfinished"))
             for finding in check.report((day_of(f.arrived_at), f.reason, 0) for f in files if f.state == state)
         ]
-        touched = {day_of(record.arrived_at) for record in (*files, *gone)} | (request.days & known.keys())
+        touched = {day_of(record.arrived_at) for record in (*files, *gone)} | (self.request.days & known.keys())
         days = {day: known.get(day, Day()) for day in touched}
         if total:
             rows = days[today].rows + total
             days[today] = replace(days[today], rows=rows, source=Fingerprint(rows))
-        verdict = self.judge(findings)
-        with self.recording() as books:
-            arrivals.write_files(books, name, files)
-            books.execute(SQL.complete(), [total, name, moment])
-            outcome = self.conclude(books, request, days, Change(total, days={today: total} if total else {}), verdict)
+        change, also = (
+            Change(total, days={today: total} if total else {}),
+            [partial(message_files.end_arrival, name, moment, total, files)],
+        )
         # A file that was refused before keeps its day held, and no longer stops the run that brings other files.
-        return outcome if any(record.state == "refused" for record in records) else replace(outcome, failures=())
+        is_refused = any(record.state == "refused" for record in records)
+        self.written = Entry(change, days, judged=days, rebuilt=days, stops_dependants=is_refused, also=also)
+        return findings
 
-    def inspect(self, session: ClickHouseSession) -> tuple[Collection[date], list[Finding]]:
-        kept = {
-            day: record.rows for day, record in self.ledger.days(self.table.name).items() if record.basis != EXPIRED
-        }
-        found = self.census(session, self.table.rows, kept)
-        return kept, LINES_MATCH_FILES.compare(as_figures("lines", kept), as_figures("lines", found))
-
-    def lags_on(self, day: date) -> bool:
-        return day in map(day_of, self._abandoned())
+    def audit(self) -> Checked:
+        kept = {day: record.rows for day, record in self.ledger.days(self.table.name).items() if not record.is_expired}
+        findings = LINES_MATCH_FILES.compare_counts("lines", kept, self.census(self.table.rows, kept))
+        return self.audited(
+            kept, findings, lagging=set(map(day_of, message_files.abandoned(self.ledger, self.table.name)))
+        )
 
     def still_needed(self, days: set[date]) -> set[date]:
         name = self.table.name
         parsers = [reader for reader in self.catalog.readers[name] if isinstance(self.catalog[reader], MessageTable)]
         unparsed = {
-            a.day for parser in parsers for a in arrivals.arrivals(self.ledger, name, parser) if not a.is_parsed
+            a.day for parser in parsers for a in message_files.arrivals(self.ledger, name, parser) if not a.is_parsed
         }
         return unparsed | super().still_needed(days) if parsers else days
 
-    def note_expiry(self, books: Session, days: Collection[date]) -> None:
-        books.execute(SQL.expire(), [self.table.name, list(days)])
-
-    def _survey(self, retry_on: Collection[date] = ()) -> tuple[list[LandedFile], list[FileRecord], list[FileRecord]]:
+    def _look(self, retry_on: Collection[date] = ()) -> tuple[list[LandedFile], list[FileRecord], list[FileRecord]]:
         """The files to read, the open records that stand, and those whose file has changed or gone."""
-        landed = landed_files(self.turn.settings.landing_dir / self.table.header.feed, lines.SUFFIXES)
+        landed = landed_files(self.engines.settings.landing_dir / self.table.header.feed, lines.SUFFIXES)
         present = {(file.name, file.size, file.mtime): file for file in landed}
-        names = [file.name for file in landed]
         standing, gone = [], []
-        where = "file_name = ANY(%s::text[]) OR state IN %s"
-        for record in arrivals.files(self.ledger, self.table.name, where, names, OPEN_STATES):
+        for record in message_files.named(self.ledger, self.table.name, (file.name for file in landed)):
             identity = record.name, record.size, record.mtime
             if record.state not in OPEN_STATES:
                 present.pop(identity, None)
@@ -120,12 +113,12 @@ class Intake(ClickHouseLoad[RawTable]):
 
     def _read(self, files: Sequence[LandedFile], moment: datetime) -> tuple[list[FileRecord], list[Parcel]]:
         name, before = self.table.name, defaultdict(set)
-        for earlier in arrivals.files(self.ledger, name, "file_name = ANY(%s::text[])", [file.name for file in files]):
+        for earlier in message_files.named(self.ledger, name, (file.name for file in files)):
             before[earlier.name].add(earlier.whole)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             readings = {file: pool.submit(lines.read, file, before[file.name]) for file in files}
         found = [read.result().digest for read in readings.values() if not read.exception()]
-        digests = {earlier.digest for earlier in arrivals.files(self.ledger, name, "digest = ANY(%s::text[])", found)}
+        digests = message_files.known_digests(self.ledger, name, found)
         records, parcels = [], []
         for file, read in readings.items():
             record = FileRecord(file.name, file.size, file.mtime, moment, "refused")
@@ -146,20 +139,17 @@ class Intake(ClickHouseLoad[RawTable]):
                 parcels.append(Parcel(file, reading))
         return records, parcels
 
-    def _take(
-        self, session: ClickHouseSession, request: Request, parcels: Sequence[Parcel], moment: datetime, total: int
-    ) -> bool:
-        """False if a writer came back to one of the files. Then no line of any is kept."""
-        store = self.table.store
-        with self.recording() as books:
-            books.insert("meta.message_arrivals", [(self.table.name, moment, None, False)])
+    def _take(self, parcels: Sequence[Parcel], moment: datetime, total: int) -> bool:
+        """Returns False if a writer came back to one of the files. Then no line of any is kept."""
+        store, session = self.table.store, self.session
+        message_files.begin_arrival(self.ledger, self.table.name, moment)
         into = f"{store.dist} ({listed(store.columns)})"
-        select = partial(SQL.split, load_id=literal(request.batch_id), moment=literal(stamp(moment)))
+        select = partial(SQL.split, load_id=literal(self.request.run_id), moment=literal(stamp(moment)))
         size = sum(parcel.reading.whole.size - parcel.reading.skip for parcel in parcels)
         cause = None
         try:
             with ExitStack() as opened:
-                more = [opened.enter_context(self.session(request)) for _ in range(1, _AT_ONCE) if size > INSERT_BYTES]
+                more = [opened.enter_context(self.new_session()) for _ in range(1, _AT_ONCE) if size > INSERT_BYTES]
                 send([session, *more], parcels, into, select)
         except lines.Unreadable as error:
             cause = f"a file {error}"
@@ -168,26 +158,21 @@ class Intake(ClickHouseLoad[RawTable]):
         is_unchanged = all(parcel.file.is_unchanged for parcel in parcels)
         if is_unchanged and stored == total:
             return True
-        self._undo(session, [moment])
+        self._undo([moment])
         if is_unchanged:
             cause = cause or f"{stored:,} lines were stored, and the files have {total:,}"
             raise DwhError(f"{LINES_MATCH_FILES.name} fails: {cause}. No file is taken; run dwh sync again.")
         return False
 
-    def _abandoned(self) -> list[datetime]:
-        """The arrivals of loads that were cut short."""
-        return [moment for (moment,) in self.ledger.read(SQL.abandoned(), self.table.name)]
-
-    def _undo(self, session: ClickHouseSession, moments: Sequence[datetime]) -> None:
+    def _undo(self, moments: Sequence[datetime]) -> None:
         if moments:
-            session.await_replicas(self.table.store.rep)
-            session.delete(self.table.store.rep, arrived(moments))
-            with self.recording() as books:
-                books.execute(SQL.abandon(), [self.table.name])
+            self.session.await_replicas(self.table.store.rep)
+            self.session.delete(self.table.store.rep, arrived(moments))
+            message_files.forget_abandoned(self.ledger, self.table.name)
 
     def _next_moment(self) -> datetime:
         """Later than every arrival before it, even if the clock was set back."""
-        now, [(last,)] = clock.now(), self.ledger.read(SQL.last_arrival(), self.table.name)
+        now, last = clock.now(), message_files.last_arrival(self.ledger, self.table.name)
         now = now.replace(microsecond=now.microsecond // 1000 * 1000)
         return max(now, last + timedelta(milliseconds=1)) if last else now
 

@@ -4,139 +4,101 @@ ClickHouse has no transactions. So a load notes in the ledger what it is about t
 be repeated, and records it as done last.
 """
 
-import threading
-from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, ClassVar, TypeVar
-from weakref import WeakKeyDictionary
+from typing import ClassVar, Generic, TypeVar
 
-from asset_checks.check import Finding, Phase
-from dwh_assets.catalog.checks import checks_of
+from asset_checks.check import Finding
+from asset_checks.subject import CheckedTable, Subject
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.loading.load import Load, Outcome, Request
-from dwh_assets.loading.state import pairing
+from dwh_assets.loading.backlog import Backlog
+from dwh_assets.loading.pipeline import Checked, Entry
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.state import message_files
 from dwh_assets.loading.state.change_log import Change
-from dwh_assets.loading.state.ledger import Day, bookkeeping, write_days
-from dwh_assets.loading.state.results import write_results
-from dwh_assets.loading.verdict import Judge, Verdict
-from dwh_assets.schema.clickhouse_drift import Difference, differences, identity, pending_in_clickhouse
-from dwh_assets.schema.drift import refuse_drift
+from dwh_assets.loading.state.ledger import Day, Ledger, write_days
+from dwh_assets.loading.verdict import Verdict
 from resources import clock
 from resources.clickhouse.session import ClickHouseSession
 from resources.clickhouse.sql import day_or_none, on_days
-from resources.errors import UsageError
-from resources.postgres.session import Session
-
-if TYPE_CHECKING:
-    from dwh_assets.loading.run.turn import Turn
+from resources.engines import Engines
 
 C = TypeVar("C", bound=ClickHouseTable, covariant=True)
 
-# The `basis` of a day whose rows have been dropped. Its `source` still says how many it had.
-EXPIRED = "expired"
-_DRIFT: "WeakKeyDictionary[Turn, list[Difference]]" = WeakKeyDictionary()
-_DRIFT_GUARD = threading.Lock()
 
+@dataclass
+class ClickHouseLoad(ABC, Generic[C]):
+    """A subclass has the steps `stage` and `publish`, and leaves what they did in `written`."""
 
-class ClickHouseLoad(Load[C]):
     # Engine settings that suit this kind of load. Those of the project, the table file and the run come after them.
     tuning: ClassVar[Mapping[str, str]] = {}
 
-    @abstractmethod
-    def load(self, session: ClickHouseSession, request: Request) -> Outcome:
-        """Ends with `conclude`."""
+    table: C
+    request: Request
+    catalog: Catalog
+    ledger: Ledger
+    backlog: Backlog
+    engines: Engines
+    session: ClickHouseSession = field(init=False)
+    written: Entry = field(init=False)
 
-    @abstractmethod
-    def inspect(self, session: ClickHouseSession) -> tuple[Collection[date], list[Finding]]:
-        """The published days that can be checked, and the findings on them."""
-
-    def prepare(self) -> None:
-        names = {self.table.name, *self.table.reads, *self.also_writes()}
-        refuse_drift("ClickHouse", [found for found in _drift(self.turn) if found.table.name in names])
-
-    def also_writes(self) -> Iterable[str]:
-        return ()
-
-    def is_due(self) -> bool:
-        unfinished = any(day.revisit for day in self.ledger.days(self.table.name).values())
-        return super().is_due() or unfinished or bool(self.expiring())
-
-    def run(self, request: Request) -> Outcome:
-        self.ledger.forget(self.table.name)
-        with self.session(request) as session:
-            session.end_others(self._label)
-            return self.load(session, request)
-
-    def audit(self, request: Request) -> Outcome:
-        with self.session(request) as session:
-            days, findings = self.inspect(session)
-        results = self.judge(findings, is_audit=True).results
-        with self.recording() as books:
-            return self.record_audit(books, request.batch_id, days, results)
-
-    def session(self, request: Request) -> AbstractContextManager[ClickHouseSession]:
-        return self.turn.engines.clickhouse.session(
-            {**self.tuning, **self.engine_settings(request), "log_comment": self._label}
-        )
-
-    @property
-    def _label(self) -> str:
-        return f"dwh {self.table.name}"
+    def has_news(self) -> bool:
+        """Whether there is work that no change upstream announces."""
+        return any(day.revisit for day in self.ledger.days(self.table.name).values()) or bool(self.expiring())
 
     @contextmanager
-    def recording(self) -> Iterator[Session]:
-        try:
-            with self.turn.warehouse.session() as books, bookkeeping(books):
-                yield books
-        finally:
-            self.ledger.forget(self.table.name)
+    def connected(self) -> Iterator[None]:
+        """Before a load, this ends the statements that a killed load of the table has left running."""
+        with self.new_session() as self.session:
+            if self.table.name in self.request.tables:
+                self.session.end_others(f"dwh {self.table.name}")
+            yield
 
-    def judge(self, findings: Iterable[Finding], is_audit: bool = False) -> Verdict:
-        table = self.table
+    def new_session(self) -> AbstractContextManager[ClickHouseSession]:
+        own = self.catalog.engine_settings(self.table) | self.request.settings_of(self.table)
+        return self.engines.clickhouse.session({**self.tuning, **own, "log_comment": f"dwh {self.table.name}"})
 
-        def excuse(finding: Finding) -> str | None:
-            can_lag = is_audit and finding.check.category == "between layers"
-            return "the next sync" if can_lag and self.lags_on(finding.day) else None
+    def stage(self) -> Checked:
+        """A load that writes its rows where they stay has nothing to stage."""
+        return Checked()
 
-        judge = Judge(table, self.catalog.personal(table), self.accepted(), {}, excuse, lambda _: None, is_audit)
-        return Verdict(tuple(judge(findings)))
+    @abstractmethod
+    def publish(self, verdict: Verdict) -> Sequence[Finding]: ...
 
-    def lags_on(self, day: date) -> bool:
-        record = self.ledger.days(self.table.name).get(day, Day())
-        return self.turn.is_behind(self.table.name) or record.state != "loaded" or record.revisit
+    def take_back(self) -> bool:
+        return False
 
-    def conclude(
-        self, books: Session, request: Request, days: Mapping[date, Day], change: Change, verdict: Verdict
-    ) -> Outcome:
-        """Records the days that were checked, inside `recording`. Those that the verdict holds are marked so."""
-        name, held, known = self.table.name, verdict.held, self.ledger.days(self.table.name)
-        records = {day: replace(record, state="loaded", reason="") for day, record in days.items()}
-        for day, why in held.items():
-            records[day] = replace(days.get(day) or known.get(day, Day()), state="held", reason=why)
-        checks = [check for check in checks_of(self.table, self.catalog) if check.phase != Phase.AUDIT]
-        self.record(books, records, change)
-        books.execute(
-            "DELETE FROM dq.results WHERE table_name = %s AND mode = 'audit' AND day = ANY(%s::date[])",
-            [name, list(records.keys() - held.keys())],
-        )
-        write_results(books, name, "load", request.batch_id, checks, records.keys(), verdict.results)
-        chosen = self.chosen(request)
-        return Outcome(
-            change,
-            {day: record.rows for day, record in records.items() if day not in held},
-            tuple(check.name for check in checks),
-            verdict.results,
-            tuple(
-                why for day, why in held.items() if (day in chosen if chosen else known.get(day, Day()).state != "held")
-            ),
-        )
+    def entry(self, verdict: Verdict) -> Entry:
+        return replace(self.written, rebuilt=set(self.written.rebuilt) - verdict.unpublished)
 
-    def census(self, session: ClickHouseSession, rows: str, days: Iterable[date] | None = None) -> dict[date, int]:
+    @abstractmethod
+    def audit(self) -> Checked: ...
+
+    def audited(self, days: Iterable[date], findings: Iterable[Finding], lagging: Collection[date] = ()) -> Checked:
+        """A difference from another table is no fault while this one has yet to follow it."""
+        name = self.table.name
+        lagging = lagging or (self.ledger.unfinished_days(name) if self.table.inputs else ())
+
+        def lags(finding: Finding) -> bool:
+            return finding.check.category == "between layers" and (
+                finding.day in lagging or self.backlog.is_behind(name)
+            )
+
+        return Checked([replace(f, awaits="the next sync") if lags(f) else f for f in findings], dict.fromkeys(days, 0))
+
+    def subject(self, rows: str) -> Subject:
+        """Checks write names in double quotes, inside which ClickHouse takes a backslash for an escape."""
+        table, names = self.table, {name: name.replace("\\", "\\\\") for name in self.table.header.columns}
+        types, key = {names[name]: table.types[name] for name in names}, tuple(names[name] for name in table.key)
+        return Subject(CheckedTable(table.rows, types, key, table.day, day_or_none(table.day_sql)), rows)
+
+    def census(self, rows: str, days: Iterable[date] | None = None) -> dict[date, int]:
         """The rows of each day in one of the table's stores."""
-        return census(session, self.table, rows, days)
+        return census(self.session, self.table, rows, days)
 
     def expiring(self) -> set[date]:
         """The days that are old enough to go, and that no table still needs."""
@@ -144,7 +106,7 @@ class ClickHouseLoad(Load[C]):
             return set()
         edge = clock.now().date() - timedelta(self.table.keep_days)
         days = self.ledger.days(self.table.name)
-        old = {day for day, record in days.items() if day < edge and record.source.rows and record.basis != EXPIRED}
+        old = {day for day, record in days.items() if day < edge and record.source.rows and not record.is_expired}
         return old and old - self.still_needed(old)
 
     def still_needed(self, days: set[date]) -> set[date]:
@@ -155,17 +117,14 @@ class ClickHouseLoad(Load[C]):
             needed |= {day for day, record in self.ledger.days(reader).items() if record.reason or record.revisit}
         return needed
 
-    def expire(self, session: ClickHouseSession) -> None:
+    def expire(self) -> None:
         """Whole days go at once. A TTL would take a day in pieces, and whether or not it has been read."""
         if days := self.expiring():
-            session.drop_days(self.table.store.rep, days)
+            self.session.drop_days(self.table.store.rep, days)
             known = self.ledger.days(self.table.name)
-            with self.recording() as books:
-                write_days(books, self.table.name, {day: replace(known[day], rows=0, basis=EXPIRED) for day in days})
-                self.note_expiry(books, days)
-
-    def note_expiry(self, books: Session, days: Collection[date]) -> None:
-        """What else to record with it."""
+            with self.ledger.writing(self.table.name) as books:
+                write_days(books, self.table.name, {day: replace(known[day], rows=0, is_expired=True) for day in days})
+                message_files.expire(books, self.table.name, days)
 
 
 def census(
@@ -177,26 +136,8 @@ def census(
 
 
 def change_of(days: Mapping[date, Day], before: Mapping[date, Day]) -> Change:
-    """Of days that were written whole."""
+    """The change that writing those days whole has made."""
     counts = {day: (before.get(day, Day()).rows, record.rows) for day, record in days.items()}
     grown = {day: new - old for day, (old, new) in counts.items() if old or new}
     inserted, removed = (sum(max(sign * more, 0) for more in grown.values()) for sign in (1, -1))
     return Change(inserted, sum(map(min, counts.values())), removed, grown)
-
-
-def as_figures(name: str, counts: Mapping[date, int]) -> dict[date, dict[str, int]]:
-    return {day: {name: count} for day, count in counts.items()}
-
-
-def _drift(turn: "Turn") -> list[Difference]:
-    """Asked once in a turn. The session stays open, so that the embedded engine starts once too."""
-    with _DRIFT_GUARD:
-        if turn not in _DRIFT:
-            session = turn.cleanup.enter_context(turn.engines.clickhouse.session())
-            if behind := pending_in_clickhouse(session, turn.catalog.folder):
-                raise UsageError(f"ClickHouse lacks migration {behind[0]}. Run dwh migrate.")
-            found = list(differences(session, turn.catalog.of_kind(ClickHouseTable)))
-            if migrated := identity(session):
-                pairing.verify(turn.ledger, migrated)
-            _DRIFT[turn] = found
-        return _DRIFT[turn]

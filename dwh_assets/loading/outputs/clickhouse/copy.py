@@ -5,13 +5,12 @@ from datetime import date
 from decimal import Decimal
 
 from asset_checks.check import Finding
-from asset_checks.clickhouse import COPY_MATCHES_SOURCE, ClickHouseSubject
+from asset_checks.figures import COPY_MATCHES_SOURCE
 from dwh_assets.catalog.clickhouse.swapped import CopyTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.outputs.clickhouse.swap import Days, Swap
 from resources import sql as pg
 from resources.clickhouse import sql as ch
-from resources.clickhouse.session import ClickHouseSession
 from resources.errors import DwhError
 
 
@@ -23,34 +22,34 @@ class Copy(Swap[CopyTable]):
     def has_days_of_inputs(self) -> bool:
         return bool(self.table.day)
 
-    def stage(self, session: ClickHouseSession, into: str, stamps: str, days: Days) -> None:
+    def fill(self, into: str, stamps: str, days: Days) -> None:
         if self.ledger.table(self._source.name).version is None:
             raise DwhError(f"its input {self._source.name} has never been loaded. Load it first, with dwh sync.")
         columns = self.table.header.columns
         # Read as Nullable, a NULL in a required column is refused. Otherwise it would become 0 or the empty string.
         structure = ", ".join(f"{ch.quote(name)} Nullable({column.base})" for name, column in columns.items())
         with (
-            session.inserting(into, lambda rows: f"SELECT *, {stamps} FROM {rows}", structure, "TabSeparated") as spool,
-            self.turn.warehouse.session() as source,
+            self.session.inserting(
+                into, lambda rows: f"SELECT *, {stamps} FROM {rows}", structure, "TabSeparated"
+            ) as spool,
+            self.engines.warehouse.session() as source,
             source.cursor() as cursor,
         ):
             cursor.copy_expert(f"COPY (SELECT {pg.listed(columns)} FROM {self._rows(days)}) TO STDOUT", spool)
 
-    def reconcile(self, subject: ClickHouseSubject, days: Days) -> list[Finding]:
+    def reconcile(self, rows: str, days: Days) -> list[Finding]:
         columns = self.table.header.columns
         summed = [name for name, column in columns.items() if re.match(r"U?Int\d|Decimal", column.base)]
         names = ["rows", *(f"sum of {name}" for name in summed)]
         sums = "".join(f", coalesce(sum({pg.quote(name)}::numeric), 0)" for name in summed)
         grouping = " GROUP BY 1" if self.table.day else ""
         theirs = f"SELECT {pg.day_of(self.table.day, 'r')}, count(*){sums} FROM {self._rows(days)}{grouping}"
-        with self.turn.warehouse.session() as source:
+        with self.engines.warehouse.session() as source:
             expected = {day: dict(zip(names, figures, strict=True)) for day, *figures in source.rows(theirs)}
         # A sum of 64-bit integers would wrap round, and hide a value that did.
         wide = (f"toInt256({ch.quote(n)})" if "Int" in columns[n].base else ch.quote(n) for n in summed)
         sums = "".join(f", toString(ifNull(sum({value}), 0))" for value in wide)
-        ours = subject.session.rows(
-            f"SELECT {ch.day_or_none(subject.day)}, count(){sums} FROM {subject.rows} GROUP BY 1"
-        )
+        ours = self.session.rows(f"SELECT {ch.day_or_none(self.table.day_sql)}, count(){sums} FROM {rows} GROUP BY 1")
         found = {
             date.fromisoformat(day): dict(zip(names, map(Decimal, figures), strict=True)) for day, *figures in ours
         }

@@ -13,10 +13,10 @@ from dwh_assets.loading.scope import Scope
 from dwh_assets.loading.state.change_log import Change, log_of
 from resources.postgres.dialect import OWN_INDEX, Index
 from resources.postgres.session import Session, StatementError
-from resources.sql import NO_DAY, Statements, day_of, literal, on_days, quote
+from resources.sql import NO_DAY, Statements, day_of, listed, literal, on_days, quote
 
 SQL = Statements(__file__)
-STAGE = "stage"
+STAGE, REJECTS = "stage", "rejects"
 # What a first load is taken to draw.
 _MANY_KEYS = 1_000_000
 
@@ -26,24 +26,27 @@ class Candidate:
     """Staged rows, and how they stand to the published ones."""
 
     rows: str
+    # The whole table as it would be with those rows published.
+    whole: str
     # The table was empty, so the rows were staged in it and need not be written twice.
     in_place: bool = False
-    has_bad_values: bool = False
-    proved_unique: frozenset[tuple[str, ...]] = frozenset()
+    # The sets of columns that an index has proved unique.
+    unique: frozenset[tuple[str, ...]] = frozenset()
     # The days of the published rows in the scope, and of those outside it whose keys are staged.
     prior_days: frozenset[date] = frozenset()
     stray_days: frozenset[date] = frozenset()
+    # How many published keys are not among the staged ones.
     vanished: int = 0
+    # Rows that had been damaged by hand were removed from the table.
     mended: bool = False
 
 
 class Writer:
-    is_unlogged = False
-
-    def __init__(self, session: Session, table: WarehouseTable, batch_id: str) -> None:
+    def __init__(self, session: Session, table: WarehouseTable, run_id: str) -> None:
         self.session = session
         self.table = table
-        self.stamps = {"batch_id": f"{literal(batch_id)}::uuid", "load_dttm": "now()"}
+        self.stamps = {"batch_id": (run_id, "uuid"), "load_dttm": ("now", "timestamptz")}
+        self.in_place = self.can_freeze = self.is_analyzed = False
         self.indexes = session.dialect.indexes(table.indexes, table.storage, table.distribution)
         self.sequence = f"meta.{quote(table.name)}"
 
@@ -54,7 +57,8 @@ class Writer:
     def generated(self) -> dict[str, str]:
         """What a new row gets in the columns that are not staged."""
         values = {"deleted_ind": "false", "valid_from": "now()", "valid_to": "NULL", "ended_by_delete": "false"}
-        added = {name: f"{(values | self.stamps)[name]}::{column.type}" for name, column in self.table.added.items()}
+        values |= {"batch_id": literal(self.stamps["batch_id"][0]), "load_dttm": "now()"}
+        added = {name: f"{values[name]}::{column.type}" for name, column in self.table.added.items()}
         return added | ({key: f"nextval({literal(self.sequence)})"} if (key := self.table.surrogate_key) else {})
 
     def prepare(self) -> None:
@@ -66,24 +70,37 @@ class Writer:
             last = self.session.value(f"SELECT max({quote(key)}) FROM {self.table.relation}") or 0
             self.session.execute(f"CREATE SEQUENCE {self.sequence} START {last + 1}")
 
-    def is_untouched(self) -> bool:
-        return not self._existing_indexes() and not self.session.rows(f"SELECT 1 FROM {self.table.relation} LIMIT 1")
-
-    def skip_log(self) -> None:
-        """Before an empty table is filled. With wal_level minimal, as embedded, a truncated one is written only once.
+    def begin_stage(self) -> None:
+        """An empty table is its own stage. With wal_level minimal, as embedded, a truncated one is written only once.
 
         That keeps its readers waiting until the commit, so it is not done if there are any now.
         """
-        if self.session.value("SELECT current_setting('wal_level') = 'minimal'"):
-            with suppress(StatementError), self.session.savepoint():
-                self.session.execute(f"LOCK {self.table.relation} NOWAIT; TRUNCATE {self.table.relation}")
-                self.is_unlogged = True
+        session, table = self.session, self.table.relation
+        self.in_place = not self._existing_indexes() and not session.rows(f"SELECT 1 FROM {table} LIMIT 1")
+        if self.in_place and session.value("SELECT current_setting('wal_level') = 'minimal'"):
+            with suppress(StatementError), session.savepoint():
+                session.execute(f"LOCK {table} NOWAIT; TRUNCATE {table}")
+                self.can_freeze = True
 
-    def insert_in_place(self, select: str) -> None:
-        self._before_drawing(_MANY_KEYS)
-        self.session.write(SQL.insert(self.table, f"({select})", self.generated))
+    def stage(self, select: str) -> None:
+        if self.in_place:
+            self._before_drawing(_MANY_KEYS)
+            self.session.write(SQL.insert(self.table, f"({select})", self.generated))
+        else:
+            self.scratch(STAGE, select)
 
-    def filled_in_place(self) -> Candidate:
+    def copy_target(self) -> tuple[str, Mapping[str, tuple[str, str]]]:
+        """For rows that come in bulk: the table to stage them in, and the value and type of each column to add."""
+        if self.in_place:
+            return self.table.relation, self.stamps
+        self.scratch(STAGE, f"SELECT {listed(self.table.staged)} FROM {self.table.relation} WHERE false")
+        return STAGE, {}
+
+    def end_stage(self, scope: Scope, has_bad_values: bool) -> Candidate:
+        """Rows with values that did not cast are in the stage table, even if the table is empty."""
+        return self._index_in_place() if self.in_place and not has_bad_values else self._compare(scope)
+
+    def _index_in_place(self) -> Candidate:
         """Builds the indexes, which is faster after the rows than with them, and proves keys unique on the way."""
         self.session.analyze(self.table.relation)
         for index in self._missing_indexes():
@@ -93,13 +110,13 @@ class Writer:
             except StatementError as error:
                 if not error.is_duplicate:
                     raise
-        return Candidate(self.table.relation, in_place=True, proved_unique=self.enforced())
+        return Candidate(self.table.relation, self.table.relation, in_place=True, unique=self.enforced())
 
     def enforced(self) -> frozenset[tuple[str, ...]]:
         missing = self._missing_indexes()
         return frozenset(index.columns for index in self.indexes if index.unique and index not in missing)
 
-    def compare(self, scope: Scope, has_bad_values: bool) -> Candidate:
+    def _compare(self, scope: Scope) -> Candidate:
         """Sets the published rows that the stage table would replace beside it, in `prior`."""
         table, session = self.table, self.session
         self.scratch("prior", SQL.prior(table, [where for where, _ in scope.passes(table.day)]))
@@ -110,16 +127,17 @@ class Writer:
             strays = frozenset(self._days_in("strays"))
             session.execute("INSERT INTO prior SELECT * FROM strays")
         vanished = self.scratch("vanished", SQL.vanished(table))
-        return Candidate(STAGE, False, has_bad_values, frozenset(), prior_days, strays, vanished, mended)
+        whole = STAGE if scope.everything else SQL.after_publish(table)
+        return Candidate(STAGE, whole, False, frozenset(), prior_days, strays, vanished, mended)
 
     def set_aside(self, days: Mapping[RowCheck, Collection[date]], subject: Subject, candidate: Candidate) -> None:
         """Moves each check's bad rows on its days from the stage to the scratch table `rejects`."""
         if days:
-            self.scratch("rejects", SQL.no_rejects(self.table))
+            self.scratch(REJECTS, SQL.no_rejects(self.table))
         for check in days:
             if days[check] and check.can_fail(subject):
                 bad_rows = check.bad_rows(subject)
-                self.session.write(SQL.reject(self.table, check.name, bad_rows, days[check], candidate))
+                self.session.write(SQL.reject(self.table, check.name, bad_rows, days[check], subject))
                 self.session.execute(SQL.unstage_rejects(self.table, candidate))
                 if not candidate.in_place:
                     self.session.execute(f"DELETE FROM vanished; INSERT INTO vanished {SQL.vanished(self.table)}")
@@ -136,7 +154,7 @@ class Writer:
         counts = session.rows(SQL.counts(table))
         inserted, updated, removed = (sum(int(row[place]) for row in counts) for place in (2, 3, 4))
         stamps = {name: value for name, value in self.generated.items() if name in table.added}
-        retire = SQL.retire(table, self.stamps["batch_id"])
+        retire = SQL.retire(table, stamps["batch_id"])
         if table.on_delete == "keep_history":
             steps = [(removed + updated, retire), (inserted + updated, SQL.insert(table, "fresh", stamps))]
         else:
@@ -150,9 +168,12 @@ class Writer:
         days = {day or NO_DAY: int(net) for day, net, *_ in counts}
         return Change(inserted, updated, removed, days, candidate.mended)
 
-    def lingering_days(self, withheld: Collection[date]) -> dict[date, int]:
-        """How many rows each day keeps because their keys have moved to a withheld day."""
-        return self._days_in(f"({SQL.lingering(self.table, withheld)})")
+    def rejected_days(self) -> dict[date, int]:
+        return dict(self.session.rows(f"SELECT _day, count(*) FROM {REJECTS} GROUP BY _day"))
+
+    def lingering_days(self, unpublished: Collection[date]) -> dict[date, int]:
+        """How many rows each day keeps because their keys have moved to an unpublished day."""
+        return self._days_in(f"({SQL.lingering(self.table, unpublished)})")
 
     def log(self, seq: int, read_upto: int) -> None:
         """Keeps the rows that `publish` changed, and drops those that every dependant has read."""
@@ -173,6 +194,7 @@ class Writer:
             self.session.execute(self.session.dialect.create_index(self.table.relation, index))
         if analyze:
             self.session.analyze(self.table.relation)
+            self.is_analyzed = True
 
     def _draw_keys(self) -> None:
         if key := self.table.surrogate_key:

@@ -37,11 +37,20 @@ SELECT p.* FROM prior AS p
 WHERE p._live AND NOT EXISTS (SELECT 1 FROM stage AS s WHERE {{ table.key | matched('s', 'p') }})
 {% endmacro %}
 
+{% macro after_publish(table) %}
+(
+    SELECT {{ table.staged | listed }} FROM stage
+    UNION ALL
+    SELECT {{ table.staged | listed('t') }} FROM {{ table.live_rows }} AS t
+    WHERE NOT EXISTS (SELECT 1 FROM prior AS p WHERE {{ table.key | matched('p', 't') }})
+)
+{% endmacro %}
+
 {% macro values(table, alias) %}
 ROW({% for name in table.compared %}{{ (alias ~ '.' ~ name | quote) | comparable(table.staged[name].type) }}{{ ', ' if not loop.last }}{% endfor %})
 {% endmacro %}
 
-{% macro fresh(table, withheld) %}
+{% macro fresh(table, unpublished) %}
 SELECT
     {{ table.staged | listed('s') }},
     {% if table.surrogate_key %}
@@ -52,17 +61,17 @@ SELECT
     p._live AS _was_live
 FROM stage AS s
 LEFT JOIN prior AS p ON {{ table.key | matched('p', 's') }}
-WHERE {{ table.day | on_days('s', withheld) }} IS NOT TRUE AND (
+WHERE {{ table.day | on_days('s', unpublished) }} IS NOT TRUE AND (
     p._live IS NOT TRUE OR {{ values(table, 's') }} IS DISTINCT FROM {{ values(table, 'p') }}
     {% if table.surrogate_key %} OR p.{{ table.surrogate_key | quote }} IS NULL {% endif %}
 )
 {% endmacro %}
 
-{% macro gone(table, withheld) %}
+{% macro gone(table, unpublished) %}
 SELECT p.*, true AS _replaced FROM prior AS p
 JOIN fresh AS f ON {{ table.key | matched('f', 'p') }} AND f._was_live IS NOT NULL
 UNION ALL
-SELECT v.*, false FROM vanished AS v WHERE {{ table.day | on_days('v', withheld) }} IS NOT TRUE
+SELECT v.*, false FROM vanished AS v WHERE {{ table.day | on_days('v', unpublished) }} IS NOT TRUE
 {% endmacro %}
 
 {% macro counts(table) %}
@@ -102,9 +111,9 @@ FROM fresh AS f WHERE {{ table.key | matched('t', 'f') }} AND f._was_live IS NOT
 
 {% macro new_keys() %}(SELECT * FROM fresh WHERE _was_live IS NULL){% endmacro %}
 
-{% macro lingering(table, withheld) %}
+{% macro lingering(table, unpublished) %}
 SELECT p.* FROM prior AS p JOIN stage AS s ON {{ table.key | matched('s', 'p') }}
-WHERE p._live AND {{ table.day | on_days('s', withheld) }} AND {{ table.day | on_days('p', withheld) }} IS NOT TRUE
+WHERE p._live AND {{ table.day | on_days('s', unpublished) }} AND {{ table.day | on_days('p', unpublished) }} IS NOT TRUE
 {% endmacro %}
 
 {% macro log(table, log, seq) %}
@@ -121,13 +130,13 @@ SELECT
 FROM {{ table.relation }} WHERE false
 {% endmacro %}
 
-{% macro reject(table, check, bad_rows, days, candidate) %}
+{% macro reject(table, check, bad_rows, days, subject) %}
 INSERT INTO rejects
 SELECT
     b._day, {{ check | literal }}, b._problem,
-    {{ 'r._bad_column, r._raw_value' if candidate.has_bad_values else 'NULL, NULL' }},
+    {{ 'r._bad_column, r._raw_value' if subject.staging.has_bad_values else 'NULL, NULL' }},
     {{ table.staged | listed('r') }}
-FROM {{ candidate.rows }} AS r JOIN ({{ bad_rows }}) AS b ON {{ table.key | matched('b', 'r') }}
+FROM {{ subject.rows }} AS r JOIN ({{ bad_rows }}) AS b ON {{ table.key | matched('b', 'r') }}
 WHERE b._day IN ({{ days | map('literal') | join(', ') }})
 {% endmacro %}
 

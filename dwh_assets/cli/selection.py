@@ -1,6 +1,5 @@
 """`--select`: Dagster's asset selection syntax, with dotted table names."""
 
-import difflib
 import re
 from collections.abc import Sequence
 
@@ -18,27 +17,19 @@ def select(catalog: Catalog, selections: Sequence[str]) -> frozenset[str]:
     return frozenset(name for selection in selections for name in _resolve(catalog, selection.strip()))
 
 
-def table_named(catalog: Catalog, name: str) -> str:
-    name = name.replace("/", ".")
-    if name not in catalog.by_name:
-        close = difflib.get_close_matches(name, catalog.by_name, n=1)
-        raise UsageError(f"There is no table {name}." + (f" Did you mean {close[0]}?" if close else ""))
-    return name
-
-
 def _resolve(catalog: Catalog, selection: str) -> set[str]:
     # The commonest form is resolved here, because importing Dagster takes longer than an idle sync.
     found = _ONE_TABLE.fullmatch(selection)
     # After a table's whole name, a star means all that is downstream. After part of one, it is a wildcard.
     if found and (not selection.endswith("*") or found["name"].replace("/", ".") in catalog.by_name):
-        table = [table_named(catalog, found["name"])]
+        table = [catalog.named(found["name"])]
         up, down = (0 if depth is None else int(depth) if depth else None for depth in found.group("up", "down"))
         return catalog.upstream(table, up) | catalog.downstream(table, down)
     from dwh_assets.definitions.assets import resolve_selection
 
     def as_key(name: re.Match[str]) -> str:
         if "*" not in name[2]:
-            table_named(catalog, f"{name[1]}.{name[2]}")
+            catalog.named(f"{name[1]}.{name[2]}")
         return f'key:"{name[1]}/{name[2]}"'
 
     names = resolve_selection(catalog, _TABLE_NAME.sub(as_key, selection))

@@ -1,0 +1,159 @@
+"""The rows of an extract: whole days, streamed from one snapshot of a source database."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+
+from asset_checks.check import Finding
+from asset_checks.references import NoOrphans
+from asset_checks.subject import SourceFigures, Staging, Subject
+from asset_checks.volume import SteadyVolume, Trend
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.checks import checks_of, parent_of
+from dwh_assets.catalog.table import SourceTable
+from dwh_assets.loading.backlog import Backlog
+from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.subject import ByHand
+from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
+from dwh_assets.loading.pipeline import Entry
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.scope import EVERYTHING, Scope
+from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.state import results
+from dwh_assets.loading.state.ledger import Ledger
+from resources.engines import Engines
+from resources.postgres.session import Session
+from resources.source import SOURCE_DAY, Fingerprint, total
+from resources.sql import listed
+
+_DAYS_JUDGED_AGAIN = 31
+
+
+@dataclass
+class Extract:
+    table: SourceTable
+    request: Request
+    catalog: Catalog
+    ledger: Ledger
+    backlog: Backlog
+    detector: ChangeDetector
+    engines: Engines
+    # The days with a row whose parent is not in the source either, once that has been asked.
+    _true_orphans: set[date] | None = field(init=False, default=None)
+
+    def plan(self, writer: Writer) -> Plan:
+        table, chosen, version = (
+            self.table,
+            self.request.days_of(self.table),
+            self.ledger.table(self.table.name).version,
+        )
+        self.detector.total(table)
+        # A row gets its day from its parent, so that day is published only after the parent's.
+        parent = table.header.dated_through
+        waits_for = dict.fromkeys(self.backlog.outdated_days(parent), parent) if parent else {}
+        if version != table.version and (version or not chosen):
+            return Plan(EVERYTHING, waits_for)
+        outdated = self.backlog.outdated_days(table.name)
+        due = chosen or outdated | self.ledger.unfinished_days(table.name) | self._days_off_trend()
+        return Plan(
+            Scope().with_days(self.backlog.days_for_rules(table) | due, table.day), waits_for, other_days=outdated
+        )
+
+    def stage(self, writer: Writer, scope: Scope) -> Staging:
+        table, parent = self.table, self.table.header.dated_through
+        into, stamps = writer.copy_target()
+        if scope:
+            options = ", FREEZE" * writer.can_freeze
+            self._copy(table, None if scope.everything else scope.days, writer.session, into, stamps, options)
+        if not parent or any(c.on_failure == "quarantine" for c in checks_of(self.catalog[parent], self.catalog)):
+            return Staging()
+        # A row that has a day has a parent too, so that reference need not be looked up.
+        undated = writer.session.rows(f"SELECT 1 FROM {into} WHERE {SOURCE_DAY} IS NULL LIMIT 1")
+        return Staging(found_parents=frozenset([] if undated else [parent_of(table.dating_reference, self.catalog)]))
+
+    def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
+        table, today = self.table, self.engines.settings.today()
+        # Rows that add up to the source's total are the whole source, which then need not be scanned for its days.
+        days = subject.census if total(subject.census) == self.detector.total(table) else self.detector.days(table)
+        figures = SourceFigures(days, self.ledger.rows(table.name), today)
+        is_sync = table.day and not self.request.days and not subject.expected
+        empty = self._days_up_to_last(subject.days) - self.ledger.days(table.name).keys() if is_sync else set()
+        return Measured(replace(subject, source=figures, days=subject.days | empty))
+
+    def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
+        """The finding's query is for the source, where the rows are."""
+        table, tables = self.table, (self.catalog[name] for name in (self.table.name, *self.table.reads))
+        on_source = {
+            one.name: f"({self.engines.sources[one.header.source].rows_sql(self.catalog.source_query(one))})"
+            for one in tables
+            if isinstance(one, SourceTable)
+        }
+        query = ByHand(self.catalog, table, on_source[table.name], on_source).query(finding, on_source[table.name])
+        if subject.expected:
+            awaits = self.backlog.awaited_in_audit(table, finding)
+        elif isinstance(finding.check, NoOrphans):
+            awaits = self._late_parents(writer, subject, finding)
+        else:
+            awaits = self.backlog.awaited(table, finding)
+        return replace(finding, awaits=awaits, query=query)
+
+    def complete(self, entry: Entry, subject: Subject) -> Entry:
+        assert subject.source
+        days = dict(entry.days)
+        for day in entry.judged:
+            source, parents = subject.source.days.get(day, Fingerprint()), self.detector.parents_digest(self.table, day)
+            days[day] = replace(days[day], source=source, parents=parents)
+        return replace(entry, days=days)
+
+    def _days_off_trend(self) -> set[date]:
+        """A day that was loaded while it was today, or the source's last, is judged once later days are there."""
+        if not self.table.header.steady:
+            return set()
+        trend = Trend.of(self.detector.days(self.table), self.engines.settings.today())
+        settled = results.days_with(self.ledger, self.table.name, SteadyVolume.name, "accepted", "warned")
+        return {day for day in sorted(trend.counts)[-_DAYS_JUDGED_AGAIN:] if trend.broken_on(day) is not None} - settled
+
+    def _days_up_to_last(self, staged: Collection[date]) -> set[date]:
+        """A sync has seen every day up to the source's last, those without rows too."""
+        parent, settings = self.table.header.dated_through, self.engines.settings
+        start, seen = settings.first_day(), {*staged, *(self.ledger.days(parent) if parent else ())}
+        last = min(max(seen, default=start), settings.today() + timedelta(self.catalog.project.days_ahead))
+        return {*seen, *(start + timedelta(n) for n in range((last - start).days + 1))}
+
+    def _late_parents(self, writer: Writer, subject: Subject, finding: Finding) -> str:
+        """A parent that is in the source and not yet published makes its children wait. They are no orphans."""
+        check = finding.check
+        late = {name: days for name in check.reads if (days := self.backlog.outdated_days(name))}
+        if not late or check.on_failure == "warn":
+            return ""
+        if self._true_orphans is None:
+            stand_ins = {}
+            for n, (name, days) in enumerate(late.items()):
+                if isinstance(parent := self.catalog[name], SourceTable):
+                    rows, scratch = f"SELECT {listed(parent.staged)} FROM {parent.relation}", f"unpublished_{n}"
+                    writer.session.scratch(scratch, f"{rows} WHERE false", parent.spread_by)
+                    self._copy(parent, days, writer.session, scratch, {})
+                    stand_ins[name] = f"({rows} UNION ALL SELECT * FROM {scratch})"
+            selector = Selector(self.catalog, self.table, stand_ins=stand_ins)
+            with_late = replace(subject, selects={text: selector.resolve(text) for text in check.selects})
+            self._true_orphans = {orphans.day for orphans in check.find(writer.session, with_late)}
+        if finding.day in self._true_orphans:
+            return ""
+        return " and ".join([name for name in late if any(name in problem for problem in finding.figures)] or late)
+
+    def _copy(
+        self,
+        table: SourceTable,
+        days: Collection[date] | None,
+        session: Session,
+        into: str,
+        stamps: Mapping[str, tuple[str, str]],
+        options: str = "",
+    ) -> None:
+        snapshot = self.detector.snapshot(table.header.source)
+        with snapshot.rows(self.catalog.source_query(table), days, list(stamps.values())) as rows:
+            session.copy_in(into, [*table.staged, *stamps], rows, f"(FORMAT binary{options})")
+        # A table that is filled in place is analyzed with its indexes.
+        if not stamps:
+            session.analyze(into)

@@ -1,1 +1,0 @@
-"""Rows that are extracted from a source database."""

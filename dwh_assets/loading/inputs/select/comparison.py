@@ -1,0 +1,69 @@
+"""Sets a mart's sums beside those that the source system gives itself, for the check matches_source."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property, partial
+
+from asset_checks.source_totals import COMPARISON, MatchesSource
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.table import SelectTable
+from dwh_assets.loading.backlog import Backlog
+from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.pipeline import Write
+from dwh_assets.loading.state import comparisons, results
+from dwh_assets.loading.state.ledger import Ledger
+from resources.postgres.session import Session
+from resources.sql import NO_DAY, Statements, quote
+
+SQL = Statements(__file__)
+
+
+@dataclass(frozen=True)
+class SourceComparison:
+    table: SelectTable
+    catalog: Catalog
+    ledger: Ledger
+    backlog: Backlog
+    detector: ChangeDetector
+
+    @cached_property
+    def is_possible(self) -> bool:
+        """Whether all that the table is built from stands as in a snapshot of the source that this load can read."""
+        declared = self.table.header.matches_source
+        is_open = declared and (self.detector.is_open(declared.source) or self._failed_days())
+        return bool(is_open) and not self._is_source_ahead(self.table.inputs)
+
+    def pass_over(self) -> set[date]:
+        """Notes that the table moves on without a comparison. Returns the days that must wait for one."""
+        comparisons.forget_source_at_load(self.ledger, self.table.name)
+        return self._failed_days()
+
+    def make(self, session: Session, rows: str, days: Collection[date] | None, run_id: str) -> Write:
+        """Compares the whole months of those days or, in an audit, all time. Returns what keeps the figures."""
+        table, declared = self.table, self.table.header.matches_source
+        assert declared
+        assert table.day
+        months = None if days is None else _whole_months(days)
+        types = {table.day: "date", **dict.fromkeys(declared.by, "text"), **dict.fromkeys(declared.sums, "numeric")}
+        nulls = ", ".join(f"NULL::{type_name} AS {quote(name)}" for name, type_name in types.items())
+        session.scratch("source_sums", f"SELECT {nulls} WHERE false", is_ours=True)
+        select = declared.select.rstrip().rstrip(";") + "\n"
+        with self.detector.snapshot(declared.source).sums(select, types, table.day, months) as sums:
+            session.copy_in("source_sums", list(types), sums, "(FORMAT binary)")
+        session.analyze("source_sums")
+        is_ahead = days is None and self._is_source_ahead([table.name])
+        at_load = comparisons.source_at_load_sql(table.name) if is_ahead else None
+        session.scratch(COMPARISON, SQL.comparison(declared, table.day, rows, months, at_load), ["day", "part"])
+        return partial(comparisons.write, table.name, months, run_id)
+
+    def _failed_days(self) -> set[date]:
+        return results.days_with(self.ledger, self.table.name, MatchesSource.name, "failed")
+
+    def _is_source_ahead(self, of: Collection[str]) -> bool:
+        return any(self.backlog.is_behind(n) or self.backlog.outdated_days(n) for n in self.catalog.built_from(of))
+
+
+def _whole_months(days: Collection[date]) -> list[date]:
+    firsts = {day.replace(day=1) for day in days if day != NO_DAY}
+    return [day for first in firsts for n in range(31) if (day := first + timedelta(n)).month == first.month]

@@ -1,0 +1,51 @@
+"""What the load of a warehouse table asks of the place where its rows come from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Protocol
+
+from asset_checks.check import Finding
+from asset_checks.subject import Staging, Subject
+from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
+from dwh_assets.loading.pipeline import Entry, Write
+from dwh_assets.loading.scope import Scope
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is due."""
+
+    scope: Scope
+    # The days that must wait whatever their checks say, each with what it waits for, and what all days wait for.
+    waits_for: Mapping[date, str] = field(default_factory=dict)
+    all_wait_for: str = ""
+    # Of an input that is read by whole days: the days to which a key that has left the scope may have moved.
+    other_days: Collection[date] | None = None
+    # What was found before any row was staged, and the checks that this load cannot run.
+    findings: Sequence[Finding] = ()
+    skipped: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Measured:
+    subject: Subject
+    also: Sequence[Write] = ()
+
+
+class Input(Protocol):
+    """A database, a SELECT or a feed. The methods are called in this order; an audit skips the first and last."""
+
+    def plan(self, writer: Writer) -> Plan: ...
+
+    def stage(self, writer: Writer, scope: Scope) -> Staging:
+        """Gives the scope's rows to the writer. It is called again, with a wider scope, if a check needs whole days."""
+
+    def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
+        """Adds the figures that the checks compare the rows with, and the further days that they are to judge."""
+
+    def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
+        """Adds what the finding's day is waiting for, if it is no fault of this table, and how to find the rows."""
+
+    def complete(self, entry: Entry, subject: Subject) -> Entry:
+        """Adds the input's own records to the ledger's entry."""

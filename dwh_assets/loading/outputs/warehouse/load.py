@@ -1,0 +1,220 @@
+"""The load of a table on Greenplum or PostgreSQL, in one transaction."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import partial
+
+from asset_checks.check import Check, Finding, Phase, RowCheck
+from asset_checks.references import NoOrphans
+from asset_checks.run import run_checks, scan
+from asset_checks.subject import Staging, Subject
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.checks import checks_of, parent_of
+from dwh_assets.catalog.header import Reference
+from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading.outputs.warehouse.input import Input, Plan
+from dwh_assets.loading.outputs.warehouse.subject import subject_of
+from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
+from dwh_assets.loading.pipeline import Checked, Entry
+from dwh_assets.loading.request import Request
+from dwh_assets.loading.scope import EVERYTHING, Scope
+from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.state import rejects, results
+from dwh_assets.loading.state.change_log import Change, read_upto, unseen
+from dwh_assets.loading.state.ledger import Day, Ledger
+from dwh_assets.loading.verdict import Verdict
+from dwh_assets.loading.wording import where
+from resources.source import Fingerprint
+from resources.sql import NO_DAY, listed
+
+# Past both of these, following the changed rows one by one costs a dependant more than recomputing itself.
+_BULK_ROWS, _BULK_SHARE = 100_000, 0.4
+# A table is analyzed once this share of its rows has changed.
+_STALE_STATISTICS = 0.1
+
+
+@dataclass
+class WarehouseLoad:
+    table: WarehouseTable
+    request: Request
+    catalog: Catalog
+    ledger: Ledger
+    input: Input
+    writer: Writer
+    # What one step leaves for the next.
+    _scope: Scope = field(init=False)
+    _candidate: Candidate = field(init=False)
+    _subject: Subject = field(init=False)
+    _written: Change = field(init=False)
+
+    def stage(self) -> Checked:
+        writer, plan = self.writer, self._plan()
+        self._scope, checks = plan.scope, [c for c in self._checks(Phase.STAGED) if c.name not in plan.skipped]
+        while True:
+            with writer.session.savepoint():
+                writer.begin_stage()
+                staging = self.input.stage(writer, self._scope)
+                self._candidate = writer.end_stage(self._scope, staging.has_bad_values)
+                subject, doubtful = scan(
+                    writer.session, checks, self._subject_of(self._candidate, self._scope, staging)
+                )
+                measured = self.input.measure(writer, self._candidate, subject)
+                self._subject, findings = measured.subject, run_checks(writer.session, doubtful, measured.subject)
+                if (wider := self._widened(plan, findings)) == self._scope:
+                    break
+                writer.session.undo()
+            self._scope = wider
+        waiting = {
+            day: f"{where(self.table, day)} waits for {awaited}."
+            for day in self._subject.days - self._scope.lookups_only
+            if (awaited := plan.all_wait_for or plan.waits_for.get(day))
+        }
+        unjudged = self._scope.lookups_only | waiting.keys()
+        findings = self._explained(f for f in (*plan.findings, *findings) if f.day not in unjudged)
+        return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.also)
+
+    def publish(self, verdict: Verdict) -> list[Finding]:
+        writer, subject, unpublished = self.writer, self._subject, verdict.unpublished | self._scope.lookups_only
+        writer.session.execute("SAVEPOINT publish")
+        rejected = {check: verdict.quarantined(check) - unpublished for check in self._quarantining()}
+        writer.set_aside(rejected, subject, self._candidate)
+        self._written = writer.publish(self._candidate, except_days=unpublished)
+        staging = replace(subject.staging, unique=writer.enforced())
+        written = replace(subject, days=subject.days - unpublished, staging=staging)
+        findings = run_checks(writer.session, self._checks(Phase.WRITTEN), written) if written.days else []
+        return self._explained(finding for finding in findings if finding.day not in unpublished)
+
+    def take_back(self) -> bool:
+        self.writer.session.execute("ROLLBACK TO publish")
+        return True
+
+    def entry(self, verdict: Verdict) -> Entry:
+        name, scope, in_place = self.table.name, self._scope, self._candidate.in_place
+        judged = (self._subject.days | verdict.unpublished) - scope.lookups_only
+        rebuilt = {day for day in judged - verdict.unpublished if scope.covers(day)}
+        days = self._day_records(judged, rebuilt, verdict.unpublished | scope.lookups_only)
+        rows = sum(record.rows for record in {**self.ledger.days(name), **days}.values())
+        filled = Change(rows, days={day: record.rows for day, record in days.items() if record.rows}, bulk=True)
+        change = self._log(filled if in_place else self._written, rows)
+        unanalyzed = 0 if in_place else self.ledger.table(name).unanalyzed_rows + change.rows
+        is_stale = unanalyzed > _STALE_STATISTICS * rows
+        self.writer.finish(analyze=is_stale)
+        # A backfill of an extract leaves its other held days as they are, so the next sync must try them.
+        due = bool(self.ledger.unpublished_days(name).keys() - days.keys())
+        rejected = REJECTS if self._quarantining() else None
+        also = [partial(rejects.write, self.table, rebuilt, rejected, self.request.run_id)]
+        entry = Entry(change, days, judged, rebuilt, due, 0 if is_stale else unanalyzed, also=also)
+        return self.input.complete(entry, self._subject)
+
+    def audit(self) -> Checked:
+        """Builds the table from scratch in the stage, and checks the published rows by themselves and against that."""
+        table, writer, session = self.table, self.writer, self.writer.session
+        expected = Candidate(STAGE, STAGE, in_place=True)
+        built = self._subject_of(expected, EVERYTHING, self.input.stage(writer, EVERYTHING))
+        writer.set_aside(dict.fromkeys(self._quarantining(), built.days), built, expected)
+        accounted = f"(SELECT {listed(table.staged)} FROM {table.live_rows} AS t UNION ALL {rejects.rows_sql(table)})"
+        published = replace(
+            built,
+            table=replace(built.table, skew_sql=session.dialect.fullest_segment(table.relation)),
+            rows=table.live_rows,
+            counterparts={text: (accounted, theirs) for text, (_, theirs) in built.counterparts.items()},
+            staging=Staging(),
+            expected=STAGE,
+        )
+        subject, doubtful = scan(session, [c for c in self._checks(*Phase) if not c.loads_only], published)
+        measured = self.input.measure(writer, Candidate(table.live_rows, table.live_rows), subject)
+        self._subject, findings = measured.subject, run_checks(session, doubtful, measured.subject)
+        return Checked(self._explained(findings), self._rows_by_day(), also=measured.also)
+
+    def _plan(self) -> Plan:
+        """Leaves the session set for looking rows up by index, unless the scope is the whole table."""
+        session, table = self.writer.session, self.table
+        self.writer.prepare()
+        own = self.catalog.engine_settings(table) | self.request.settings_of(table)
+        lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}
+        for_whole = session.settings(lookups)
+        session.configure(lookups, until_commit=True)
+        plan = self.input.plan(self.writer)
+        scope = plan.scope if plan.scope.everything else plan.scope.with_days(self._days_of_new_orphans(), table.day)
+        if scope.everything:
+            session.configure(for_whole, until_commit=True)
+            scope = scope.with_days(self.request.days_of(table), table.day)
+        return replace(plan, scope=scope)
+
+    def _days_of_new_orphans(self) -> set[date]:
+        """The days whose own rows have not changed, and on which a parent may have arrived or gone."""
+        table, days = self.table, set[date]()
+        changes = {one.table: unseen(self.ledger, one.table, table.name) for one in table.references}
+        if any(changes.values()):
+            days = results.days_with(self.ledger, table.name, NoOrphans.name, "warned", "quarantined")
+        if shrunk := [one for one in table.references if self._may_have_lost_keys(one, changes[one.table])]:
+            check = NoOrphans(parents=tuple(parent_of(reference, self.catalog) for reference in shrunk))
+            orphans = check.bad_rows(
+                subject_of(Selector(self.catalog, table), Candidate(table.live_rows, table.live_rows))
+            )
+            days |= {day for (day,) in self.writer.session.query(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")}
+        return days
+
+    def _may_have_lost_keys(self, reference: Reference, change: Change) -> bool:
+        parent = self.catalog.get(reference.table, WarehouseTable)
+        by_key = set(self.catalog.referred(reference)) <= {*parent.key, parent.surrogate_key}
+        return bool(change.bulk or change.removed or (change.updated and not by_key))
+
+    def _subject_of(self, candidate: Candidate, scope: Scope, staging: Staging) -> Subject:
+        table = self.table
+        subject = subject_of(Selector(self.catalog, table, staging.has_bad_values), candidate, scope)
+        known = {*self.ledger.days(table.name), *([] if table.day else [NO_DAY])} if scope.everything else set()
+        staging = replace(subject.staging, found_parents=staging.found_parents)
+        return replace(subject, days=subject.days | known, staging=staging)
+
+    def _widened(self, plan: Plan, findings: Sequence[Finding]) -> Scope:
+        scope, candidate = self._scope, self._candidate
+        if scope.everything:
+            return scope
+        if plan.other_days is not None:
+            # Only a key that is absent from the whole input is deleted, and only a repeated one is a duplicate.
+            others = candidate.stray_days.union(plan.other_days if candidate.vanished else ()) - scope.days
+            return replace(scope, days=scope.days | others, lookups_only=scope.lookups_only | others)
+        # A verdict is on a whole day, so a day with a finding, now or on record, is staged in full.
+        flagged = self._subject.days.intersection(one.day for one in results.offences(self.ledger, self.table.name))
+        return scope.with_days({finding.day for finding in findings} | candidate.stray_days | flagged, self.table.day)
+
+    def _day_records(
+        self, judged: frozenset[date], rebuilt: set[date], unpublished: frozenset[date]
+    ) -> dict[date, Day]:
+        known, written, staged = self.ledger.days(self.table.name), self._written.days, self._rows_by_day()
+        lingering = self.writer.lingering_days(unpublished) if unpublished and not self._candidate.in_place else {}
+        rejected = self.writer.rejected_days() if self._quarantining() else {}
+        records = {day: replace(known[day], rows=known[day].rows + net) for day, net in written.items() if day in known}
+        for day in self._scope.lookups_only.intersection(records):
+            # The day has lost a row to another day, so it no longer is what its fingerprint says.
+            records[day] = replace(records[day], source=Fingerprint(), revisit=True)
+        for day in judged:
+            record = records.get(day) or known.get(day) or Day(rows=written.get(day, 0))
+            rows = staged[day] - rejected.get(day, 0) + lingering.get(day, 0) if day in rebuilt else record.rows
+            records[day] = replace(record, rows=rows, revisit=day in lingering)
+        return records
+
+    def _log(self, change: Change, rows: int) -> Change:
+        """Keeps the changed rows for the dependants, or else tells them to recompute themselves whole."""
+        table, before = self.table, self.ledger.table(self.table.name)
+        if change.bulk or before.version != table.version or change.rows > max(_BULK_ROWS, _BULK_SHARE * rows):
+            self.writer.drop_log()
+            return replace(change, bulk=True)
+        readers = (self.catalog[name] for name in self.catalog.readers[table.name])
+        if change and any(isinstance(reader, SelectTable) and table.name in reader.inputs for reader in readers):
+            self.writer.log(before.seq + 1, read_upto(self.ledger, self.catalog, table.name))
+        return change
+
+    def _explained(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [self.input.explain(self.writer, self._subject, finding) for finding in findings]
+
+    def _rows_by_day(self) -> dict[date, int]:
+        return {day: self._subject.census.get(day, Fingerprint()).rows for day in self._subject.days}
+
+    def _checks(self, *phases: Phase) -> list[Check]:
+        return [check for check in checks_of(self.table, self.catalog) if check.phase in phases]
+
+    def _quarantining(self) -> list[RowCheck]:
+        return [c for c in self._checks(*Phase) if isinstance(c, RowCheck) and c.on_failure == "quarantine"]

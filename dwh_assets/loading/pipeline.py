@@ -1,0 +1,161 @@
+"""Stage, check, publish: the steps of every load, whatever its rows come from and wherever they go."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Protocol
+
+from asset_checks.check import Check, Finding, Phase
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.table import Table
+from dwh_assets.loading.request import Outcome, Request
+from dwh_assets.loading.state import change_log, results
+from dwh_assets.loading.state.change_log import Change
+from dwh_assets.loading.state.ledger import Day, Ledger, State, TableRecord, write_days, write_table
+from dwh_assets.loading.verdict import Judge, Verdict
+from resources.postgres.session import Session
+
+# Writes a record that only one kind of load keeps, in the transaction of the ledger's entry.
+Write = Callable[[Session], object]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What the checks have found in the staged rows or, in an audit, in the published ones."""
+
+    findings: Sequence[Finding] = ()
+    # The rows of each day that was checked.
+    rows: Mapping[date, int] = field(default_factory=dict)
+    # The days that must wait whatever their checks say, each with the reason.
+    waiting: Mapping[date, str] = field(default_factory=dict)
+    # The checks that could not be run this time.
+    skipped: Collection[str] = ()
+    also: Sequence[Write] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a load has done, as the ledger is to record it."""
+
+    change: Change
+    days: Mapping[date, Day]
+    # Among those days, the ones that the verdict is on, and the ones that were published in full.
+    judged: Collection[date]
+    rebuilt: Collection[date]
+    # Whether the next sync must load the table although its inputs have not changed.
+    due: bool = False
+    unanalyzed_rows: int = 0
+    stops_dependants: bool = True
+    notes: tuple[str, ...] = ()
+    also: Sequence[Write] = ()
+
+
+class Load(Protocol):
+    """One table's load or audit, on the engine that holds the table."""
+
+    def stage(self) -> Checked:
+        """Puts the rows that are due where no reader sees them, and checks them there."""
+
+    def publish(self, verdict: Verdict) -> Sequence[Finding]:
+        """Writes the days that the verdict lets through, and checks the table with them in it."""
+
+    def take_back(self) -> bool:
+        """Undoes `publish`, and tells whether it could. An engine without transactions cannot."""
+
+    def entry(self, verdict: Verdict) -> Entry: ...
+
+    def audit(self) -> Checked:
+        """Checks the published rows, and changes none."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    table: Table
+    request: Request
+    catalog: Catalog
+    ledger: Ledger
+    # The load's own transaction, if the table is in the warehouse. One commit then publishes rows and entry alike.
+    transaction: Session | None = None
+
+    def run(self, load: Load) -> Outcome:
+        if self.table.name in self.request.audits:
+            return self._audit(load)
+        staged = load.stage()
+        judge = self._judge(staged)
+        verdict = Verdict(judge(staged.findings), staged.waiting)
+        while True:
+            written = judge(load.publish(verdict))
+            failing = verdict.plus(written).unpublished
+            if failing <= verdict.unpublished or not load.take_back():
+                break
+            verdict = verdict.plus(result for result in written if result.finding.day in failing)
+        verdict = verdict.plus(written)
+        return self._commit(load.entry(verdict), verdict, staged)
+
+    def _audit(self, load: Load) -> Outcome:
+        audited = load.audit()
+        found = self._judge(audited, is_audit=True)(audited.findings)
+        checks = [check for check in checks_of(self.table, self.catalog) if not check.loads_only]
+        with self.ledger.writing(self.table.name, self.transaction) as session:
+            results.forget(session, self.table.name, "audit")
+            results.write(session, self.table.name, "audit", self.request.run_id, checks, audited.rows, found)
+            for write in audited.also:
+                write(session)
+        failures = tuple(result.message for result in found if result.status == "failed")
+        return Outcome(checks=tuple(check.name for check in checks), results=found, failures=failures)
+
+    def _judge(self, checked: Checked, is_audit: bool = False) -> Judge:
+        accepted = results.acceptances(self.ledger, self.table.name)
+        return Judge(self.table, self.catalog.personal(self.table), accepted, checked.rows, is_audit)
+
+    def _commit(self, entry: Entry, verdict: Verdict, staged: Checked) -> Outcome:
+        known, held, waiting = self.ledger.days(self.table.name), verdict.held, verdict.waiting
+        days = dict(entry.days)
+        for day in {*entry.judged, *verdict.unpublished}:
+            state: State = "held" if day in held else "waiting" if day in waiting else "loaded"
+            reason = held.get(day) or waiting.get(day, "")
+            days[day] = replace(days.get(day) or known.get(day, Day()), state=state, reason=reason)
+        checks = checks_of(self.table, self.catalog)
+        ran = [check for check in checks if check.phase != Phase.AUDIT and check.name not in staged.skipped]
+        with self.ledger.writing(self.table.name, self.transaction) as session:
+            self._write_ledger(session, entry, {day: new for day, new in days.items() if known.get(day) != new})
+            self._write_results(session, entry, verdict, ran)
+            for write in (*staged.also, *entry.also):
+                write(session)
+
+        touched = {*entry.rebuilt, *entry.change.days, *(days.keys() - known)}.intersection(days) - verdict.unpublished
+        if chosen := self.request.days_of(self.table):
+            stopping = {day: why for day, why in {**waiting, **held}.items() if day in chosen}
+        else:
+            # A day that was held already stops nobody again, or a busy source would never let the dependants run.
+            stopping = {day: why for day, why in held.items() if known.get(day, Day()).state != "held"}
+        failures = tuple(why for _, why in sorted(stopping.items()) if entry.stops_dependants)
+        names, rows = tuple(check.name for check in ran), {day: days[day].rows for day in touched}
+        return Outcome(entry.change, rows, names, verdict.results, failures, entry.notes)
+
+    def _write_ledger(self, session: Session, entry: Entry, changed_days: Mapping[date, Day]) -> None:
+        table, catalog, ledger = self.table, self.catalog, self.ledger
+        before = ledger.table(table.name)
+        # A day downstream may be waiting only for this table to catch up, with or without a change.
+        is_awaited = catalog.downstream(catalog.readers[table.name]) & ledger.tables_with_waiting_days()
+        seq = before.seq + bool(entry.change or entry.change.days or changed_days or not before.version or is_awaited)
+        if seq > before.seq:
+            read_upto = change_log.read_upto(ledger, catalog, table.name)
+            change_log.record_publish(session, table.name, seq, entry.change, read_upto)
+        seen = {other: ledger.table(other).seq for other in catalog.upstream(table.reads)}
+        write_days(session, table.name, changed_days)
+        write_table(session, table.name, TableRecord(table.version, seq, seen, entry.due, entry.unanalyzed_rows))
+
+    def _write_results(self, session: Session, entry: Entry, verdict: Verdict, checks: Sequence[Check]) -> None:
+        name = self.table.name
+        # What an audit found on a day ends when the day is rebuilt, and a day that was not checked has no result.
+        results.forget(session, name, "audit", entry.rebuilt)
+        results.forget(session, name, "load", verdict.unchecked, [check.name for check in checks])
+        # A day that was not published has not passed the checks of the written table.
+        for days, passed in (
+            (verdict.unpublished - verdict.unchecked.keys(), [c for c in checks if c.phase == Phase.STAGED]),
+            (set(entry.judged) - verdict.unpublished, checks),
+        ):
+            found = [result for result in verdict.results if result.finding.day in days]
+            results.write(session, name, "load", self.request.run_id, passed, days, found)

@@ -1,0 +1,99 @@
+"""The statements that fingerprint and extract a SourceQuery on PostgreSQL."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from resources.postgres.session import Session
+from resources.source import SOURCE_DAY, SOURCE_HASH, SOURCE_MOMENT, SourceQuery
+from resources.sql import NO_DAY, literal, quote, spans
+
+# A moment past this, such as `infinity`, gives no day.
+_END_OF_DAYS = "'9999-01-01'"
+# Where the clocks go back at 01:00, midnight comes twice, and PostgreSQL means the second.
+_MIDNIGHTS = """
+SELECT day, (CASE WHEN (day::timestamptz - interval '1 hour')::date = day THEN day::timestamptz - interval '1 hour'
+    ELSE day::timestamptz END)::text
+FROM unnest(%s::date[]) AS day
+"""
+
+
+@dataclass(frozen=True)
+class SourceSql:
+    query: SourceQuery
+
+    def total(self) -> str:
+        first = f"min({self._moment})::date::text" if self.query.day_column else "NULL"
+        return f"SELECT count(*), coalesce(sum({self._hash}), 0), {first} FROM ({self.query.select}) AS s0"
+
+    def fingerprints(self, where: str) -> str:
+        return f"SELECT {self._day}, count(*), sum({self._hash}) FROM {self._dated_rows} WHERE {where} GROUP BY 1"
+
+    def rows(self, where: str, constants: Sequence[tuple[str, str]] = ()) -> str:
+        values = {name: f"s0.{quote(name)}::text" for name in self.query.columns}
+        values |= {SOURCE_MOMENT: f"{self._moment}::timestamptz", SOURCE_DAY: self._day, SOURCE_HASH: self._hash}
+        outputs = [f"{value} AS {quote(name)}" for name, value in values.items()]
+        outputs += [f"{literal(value)}::{type_name}" for value, type_name in constants]
+        return f"SELECT {', '.join(outputs)} FROM {self._dated_rows} WHERE {where}"
+
+    def on_days(self, days: Collection[date] | None, session: Session) -> str:
+        """A condition on the moment itself, so that an index on it can be used."""
+        root = self._chain[-1]
+        if days is None or not root.day_column:
+            return str(days is None or NO_DAY in days)
+        windows = spans(days)
+        bounds = {day: str(day) for window in windows for day in window}
+        if root.columns[root.day_column].startswith(("timestamptz", "timestamp with time")):
+            bounds = dict(session.rows(_MIDNIGHTS, [list(bounds)]))
+        terms = [
+            f"{self._moment} >= {literal(bounds[a])} AND {self._moment} < {literal(bounds[b])}" for a, b in windows
+        ]
+        return " OR ".join(terms + [f"({self._moment} < {_END_OF_DAYS}) IS NOT TRUE"] * (NO_DAY in days)) or "false"
+
+    @cached_property
+    def _chain(self) -> list[SourceQuery]:
+        """The query, and the parents that it is dated through."""
+        chain = [self.query]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        return chain
+
+    @property
+    def _dated_rows(self) -> str:
+        joins = [f"({self.query.select}) AS s0"]
+        for n, (child, parent) in enumerate(zip(self._chain, self._chain[1:], strict=False)):
+            on = " AND ".join(f"s{n}.{quote(own)} = s{n + 1}.{quote(other)}" for own, other in child.parent_on)
+            joins.append(f"LEFT JOIN ({parent.select}) AS s{n + 1} ON {on}")
+        return "\n".join(joins)
+
+    @property
+    def _moment(self) -> str:
+        column = self._chain[-1].day_column
+        return f"s{len(self._chain) - 1}.{quote(column)}" if column else "now()"
+
+    @property
+    def _day(self) -> str:
+        dated = f"CASE WHEN {self._moment} < {_END_OF_DAYS} THEN {self._moment}::date END"
+        return dated if self._chain[-1].day_column else "NULL::date"
+
+    @property
+    def _hash(self) -> str:
+        return row_hash([(f"s0.{quote(name)}", type_name) for name, type_name in self.query.columns.items()])
+
+
+def row_hash(columns: Sequence[tuple[str, str]]) -> str:
+    """A 64-bit hash of (expression, type) pairs, to be summed over rows.
+
+    Each column seeds the hash of the next, so values swapped between rows or columns change the sum.
+    """
+    seed = "0"
+    for value, type_name in columns:
+        seed = f"{seed} # ({value} IS NULL)::integer"
+        if type_name in ("integer", "smallint", "boolean"):
+            seed = f"hashint4extended(coalesce({value}::integer, 0), {seed})"
+        elif type_name == "timestamptz":
+            seed = f"timestamp_hash_extended(coalesce({value} AT TIME ZONE interval '0', 'epoch'), {seed})"
+        else:
+            seed = f"hashtextextended(coalesce({value}::text, '') COLLATE \"C\", {seed})"
+    return seed
