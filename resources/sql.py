@@ -13,7 +13,7 @@ import jinja2
 NO_DAY = date.min
 _EXACT_EQUALITY = re.compile(
     r"text|(small|big)?int(eger|[248])?(\[\])?|bool(ean)?|date|timestamp(tz|[ a-z]*)|uuid"
-    r"|real|double precision|float[48]?|numeric\(\d+(,\d+)?\)"
+    r"|numeric\(\d+(,\d+)?\)"
 )
 
 
@@ -41,8 +41,15 @@ def matched(columns: Iterable[str], left: str, right: str) -> str:
 
 
 def comparable(value: str, type_name: str) -> str:
-    """The value, or its text where the type has no equality or one that overlooks a difference."""
+    """The value, or its text where the type has no equality or one that overlooks a difference, as of -0 from 0."""
     return value if _EXACT_EQUALITY.fullmatch(type_name) else f"{value}::text"
+
+
+def fully_comparable(value: str, type_name: str) -> str:
+    """A list of expressions. Greenplum 6 prints a float without its last digits, so its value is compared as well."""
+    return f"{value}, " * bool(re.fullmatch(r"real|double precision|float\d?", type_name)) + comparable(
+        value, type_name
+    )
 
 
 def day_of(column: str | None, alias: str) -> str:
@@ -72,7 +79,8 @@ def on_days(column: str | None, alias: str, days: Iterable[date] | None) -> str:
 
 
 TEMPLATES = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-TEMPLATES.filters.update({f.__name__: f for f in (quote, literal, listed, matched, comparable, day_of, on_days)})
+_FILTERS = (quote, literal, listed, matched, comparable, fully_comparable, day_of, on_days)
+TEMPLATES.filters.update({function.__name__: function for function in _FILTERS})
 
 
 class Statements:

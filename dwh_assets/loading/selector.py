@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -62,10 +63,10 @@ class Selector:
 
     def within(self, query: Query, scope: Scope, with_bad_values: bool = False) -> str:
         """The rows of `query`, whose columns are some of the table's, that fall in the scope."""
-        if self.lenient:
-            query = _without_outer_casts(query)
+        query, first_casts = _without_outer_casts(query) if self.lenient else (query, {})
         types = {name: self.table.staged[name].type for name in self.table.staged if name in query.outputs}
-        casts = self._cast_functions() if self.lenient else {}
+        steps = {name: (first_casts.get(name), types[name]) for name in types if self.lenient}
+        casts = {name: [_cast_function(t) for t in steps[name] if t and t != "text"] for name in steps}
         return "\nUNION ALL\n".join(
             SQL.one_pass(
                 self._over_live_rows(query, part), types, casts, where, with_bad_values, _starts_narrow(query, part)
@@ -75,11 +76,10 @@ class Selector:
 
     def lenient_casts(self) -> Iterator[str]:
         """The statements that a session needs before it can run lenient SQL."""
-        return (SQL.cast_function(name, type_name) for type_name, name in self._cast_functions().items())
-
-    def _cast_functions(self) -> dict[str, str]:
-        types = {column.type for column in self.table.staged.values()} - {"text"}
-        return {type_name: f"pg_temp.cast_or_null_{zlib.crc32(type_name.encode())}" for type_name in types}
+        queries = (self.table.query, *map(parse, self.table.check_queries.values()))
+        types = {type_name for query in queries if query for type_name in _without_outer_casts(query)[1].values()}
+        types |= {column.type for column in self.table.staged.values()}
+        return (SQL.cast_function(_cast_function(type_name), type_name) for type_name in types - {"text"})
 
     def lookups(self, query: Query, part: Part) -> dict[int, Lookup]:
         """By the id of each mention of an input that the part's filter can be applied to early."""
@@ -123,11 +123,20 @@ def _starts_narrow(query: Query, part: Part | None) -> bool:
     return bool(part and start and id(start.this) in part.gathered)
 
 
-def _without_outer_casts(query: Query) -> Query:
-    """Leaves `price::numeric` to the lenient cast, which can tell which value failed."""
-    tree = query.tree.copy()
-    casts = [found for column in tree.selects if isinstance(found := column.unalias(), exp.Cast)]
-    plain = [cast for cast in casts if isinstance(cast.this, exp.Column)]
-    for cast in plain:
-        cast.replace(cast.this)
-    return parse(tree.sql("postgres", identify=True)) if plain else query
+def _cast_function(type_name: str) -> str:
+    return f"pg_temp.cast_or_null_{zlib.crc32(type_name.encode())}"
+
+
+@cache
+def _without_outer_casts(query: Query) -> tuple[Query, dict[str, str]]:
+    """Leaves `price::numeric` to a lenient cast, which can tell which value failed. Also returns each cast's type.
+
+    A cast stays where the SELECT goes on to group, compare or count off its own outputs.
+    """
+    tree, types = query.tree.copy(), {}
+    if isinstance(tree, exp.Select) and not any(map(tree.args.get, ("group", "distinct", "limit", "offset"))):
+        for column in tree.selects:
+            if isinstance(cast := column.unalias(), exp.Cast) and isinstance(cast.this, exp.Column):
+                types[column.alias_or_name] = cast.to.sql("postgres").lower()
+                cast.replace(cast.this)
+    return parse(tree.sql("postgres", identify=True)) if types else query, types

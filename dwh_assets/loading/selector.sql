@@ -1,10 +1,11 @@
 {% macro typed(name, type, casts) %}
-{% if type in casts %}{{ casts[type] }}(raw.{{ name | quote }}::text){% else %}raw.{{ name | quote }}{% endif %}::{{ type }}
+{% set functions = casts.get(name, []) %}
+{% for function in functions | reverse %}{{ function }}({% endfor %}raw.{{ name | quote }}{{ ')' * functions | length }}::{{ type }}
 {%- endmacro %}
 
 {% macro first_bad(types, casts, want_value) %}
 CASE WHEN false THEN NULL::text
-{% for name, type in types.items() if type in casts %}
+{% for name, type in types.items() if casts.get(name) %}
     WHEN raw.{{ name | quote }} IS NOT NULL AND {{ typed(name, type, casts) }} IS NULL
     THEN {% if want_value %}raw.{{ name | quote }}::text{% else %}{{ name | literal }}{% endif %}
 
@@ -26,8 +27,9 @@ SELECT * FROM (
 WHERE {{ where }}
 {% endmacro %}
 
+{# It takes the value in its own type, since a detour through text would refuse 1.5 as an integer. #}
 {% macro cast_function(name, type) %}
-CREATE OR REPLACE FUNCTION {{ name }}(value text) RETURNS {{ type }} LANGUAGE plpgsql STABLE STRICT AS $$
+CREATE OR REPLACE FUNCTION {{ name }}(value anyelement) RETURNS {{ type }} LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     RETURN value::{{ type }};
 EXCEPTION WHEN data_exception THEN

@@ -8,7 +8,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state.ledger import Ledger
 from resources.postgres.session import Session
-from resources.sql import comparable, listed, quote
+from resources.sql import comparable, fully_comparable, listed, quote
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,10 @@ def changed_rows(table: WarehouseTable, after: int, columns: Iterable[str] | Non
         return f"SELECT {listed(table.logged)} FROM {log_of(table)} WHERE _seq > {after}"
     values = {name: comparable(quote(name), table.logged[name].type) for name in columns}
     outputs = ", ".join(f"{value}::{table.logged[name].type} AS {quote(name)}" for name, value in values.items())
+    exact = (fully_comparable(f"logged.{quote(name)}", table.logged[name].type) for name in values)
     return (
         f"SELECT {outputs or 1} FROM {log_of(table)} AS logged WHERE _seq > {after}"
-        f" GROUP BY {', '.join(['_seq', *(f'logged.{value}' for value in values.values())])} HAVING sum(_sign) <> 0"
+        f" GROUP BY {', '.join(['_seq', *exact])} HAVING sum(_sign) <> 0"
     )
 
 

@@ -47,7 +47,7 @@ WHERE p._live AND NOT EXISTS (SELECT 1 FROM stage AS s WHERE {{ table.key | matc
 {% endmacro %}
 
 {% macro values(table, alias) %}
-ROW({% for name in table.compared %}{{ (alias ~ '.' ~ name | quote) | comparable(table.staged[name].type) }}{{ ', ' if not loop.last }}{% endfor %})
+ROW({% for name in table.compared %}{{ (alias ~ '.' ~ name | quote) | fully_comparable(table.staged[name].type) }}{{ ', ' if not loop.last }}{% endfor %})
 {% endmacro %}
 
 {% macro fresh(table, unpublished) %}
