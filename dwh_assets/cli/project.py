@@ -97,16 +97,21 @@ def run_tests(select: Select = None) -> None:
 
 
 @app.command()
-def run_script(file: Annotated[Path, typer.Argument(metavar="sql/manual/FILE")]) -> None:
+def run_script(
+    file: Annotated[Path, typer.Argument(metavar="sql/manual/FILE")],
+    allow_data_loss: Annotated[
+        bool, typer.Option("--allow-data-loss", help="Let it change or delete what no sync can rebuild.")
+    ] = False,
+) -> None:
     """Run a one-off script. It runs in one transaction, and once in each environment."""
     from dwh_assets.project import Project
     from dwh_assets.upkeep import scripts
+    from resources.interrupts import on_interrupt
 
     project = Project.open()
     script = scripts.read_script(file, project.catalog.folder)
-    touched = scripts.run_script(project, script)
-    print(
-        f"Ran {script.name} in {project.settings.env}. It wrote to {', '.join(touched) or 'no table of the project'}."
-    )
-    if due := sorted({reader for name in touched for reader in project.catalog.readers[name]}):
-        print(f"Now due: {', '.join(due)}. Run dwh sync.")
+    with on_interrupt(project.engines.cancel):
+        touched = ", ".join(scripts.run_script(project, script, allow_data_loss))
+    print(f"Ran {script.name} in {project.settings.env}. It wrote to {touched or 'no table of the project'}.")
+    if touched:
+        print(f"Run dwh sync. It rebuilds {touched}, which undoes any change to live rows, and then the dependants.")

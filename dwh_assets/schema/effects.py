@@ -4,9 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from dwh_assets.schema.shapes import Shape, keeps_every_value, shapes
-from resources.errors import DwhError
-from resources.postgres.session import Session, StatementError
-from resources.sql import literal, relation
+from resources.postgres.session import Session
+from resources.sql import relation
 
 # INSERT, UPDATE and DELETE take one of these locks, also through a view, a trigger or a function.
 _LOCKED_FOR_WRITING = """
@@ -29,6 +28,10 @@ class Effects:
         sides = (*self.before.items(), *self.after.items())
         return {one.name for oid, one in sides if oid in self.written or self.before.get(oid) != self.after.get(oid)}
 
+    def reshapes(self, name: str) -> bool:
+        """Tells whether the table of that name was dropped or renamed, or has other columns now."""
+        return any(shape.name == name and self.after.get(oid) != shape for oid, shape in self.before.items())
+
     def without(self, oids: Collection[int]) -> "Effects":
         before = {oid: shape for oid, shape in self.before.items() if oid not in oids}
         return Effects(before, self.after, before.keys() & self.written)
@@ -49,27 +52,13 @@ class Effects:
 def effects_of(session: Session, run: Callable[[], None]) -> Effects:
     before = shapes(session)
     run()
-    return Effects(before, shapes(session), written(session, before))
-
-
-def written(session: Session, before: Mapping[int, Shape]) -> set[int]:
-    after = shapes(session)
-    locked = {oid for (oid,) in session.rows(_LOCKED_FOR_WRITING)}
-    return {
+    after, locked = shapes(session), {oid for (oid,) in session.rows(_LOCKED_FOR_WRITING)}
+    written = {
         oid
         for oid in before.keys() & after.keys()
         if oid in locked or not before[oid].revisions.items() <= after[oid].revisions.items()
     }
-
-
-def execute_whole(session: Session, text: str) -> None:
-    """Runs a file's statements from a block, where the server lets none of them end the transaction."""
-    try:
-        session.execute("DO " + literal(f"BEGIN EXECUTE {literal(text)}; END"))
-    except StatementError as error:
-        if error.code == "0A000" and "transaction" in error.cause:
-            raise DwhError("it runs in one transaction, so take out its BEGIN, COMMIT and ROLLBACK") from None
-        raise
+    return Effects(before, after, written)
 
 
 def has_rows(session: Session, table: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.schema.effects import Effects
+from dwh_assets.schema.effects import Effects, has_rows
 from dwh_assets.schema.shapes import Shape, keeps_every_value
 from resources.postgres.session import Session
 from resources.sql import quote, relation
@@ -26,12 +26,14 @@ class _Part:
 
 
 @contextmanager
-def values_lost(session: Session, catalog: Catalog, trial: Effects, may_erase: bool = False) -> Iterator[list[str]]:
+def data_lost(session: Session, catalog: Catalog, trial: Effects, may_erase: bool = False) -> Iterator[list[str]]:
     """Fills the list with what the block has destroyed. `trial` has the effects of an undone run of the same block.
 
-    With `may_erase`, the personal columns of rows marked as deleted do not count.
+    Dropping or narrowing what has rows counts in any table. With `may_erase`, the personal columns of rows
+    marked as deleted do not count.
     """
-    lost, noted = list[str](), list[tuple[Shape, Shape, _Part, int]]()
+    lost = [what for table, what in trial.losses() if has_rows(session, table)]
+    noted: list[tuple[Shape, Shape, _Part, int]] = []
     for old, new in ((trial.before[oid], trial.after[oid]) for oid in sorted(trial.written)):
         for part in _parts(session, catalog, old, new, may_erase):
             rows = session.scratch(f"kept_{len(noted)}", _hashes(part, old, new), ["hash"])

@@ -15,8 +15,8 @@ from dwh_assets.schema import clickhouse_drift, drift, migrations
 from dwh_assets.schema.clickhouse import migrate_clickhouse
 from dwh_assets.schema.clickhouse_drift import SERIES, identity
 from dwh_assets.schema.consent import Consent
-from dwh_assets.schema.effects import Effects, effects_of, has_rows, row_count
-from dwh_assets.schema.irreplaceable import values_lost
+from dwh_assets.schema.effects import Effects, effects_of, row_count
+from dwh_assets.schema.irreplaceable import data_lost
 from dwh_assets.schema.layouts import layout_drift
 from dwh_assets.schema.migrations import BOOKKEEPING, Migration, read_series
 from resources.postgres.session import Session
@@ -70,8 +70,7 @@ def _run_judged(
         if not trial.written and not any(trial.losses()):
             return effects, []
         session.undo()
-    dropped = [what for table, what in trial.losses() if has_rows(session, table)]
-    with values_lost(session, catalog, trial) as overwritten:
+    with data_lost(session, catalog, trial) as lost:
         had = {oid: row_count(session, trial.before[oid].name) for oid in trial.written}
         effects = effects_of(session, run)
     # A sync would bring these rows back, but readers would miss them until then.
@@ -80,7 +79,7 @@ def _run_judged(
         for oid, rows in had.items()
         if (left := row_count(session, trial.after[oid].name)) < rows
     ]
-    return effects, dropped + overwritten + deleted
+    return effects, lost + deleted
 
 
 def rebuild_changed(session: Session, effects: Effects) -> None:

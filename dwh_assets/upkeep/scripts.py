@@ -2,9 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from pydantic import StringConstraints, ValidationError
 
 from asset_checks.check import Finding
 from asset_checks.run import run_checks, scan
+from asset_checks.subject import Subject
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
@@ -21,15 +24,16 @@ from dwh_assets.loading.outputs.warehouse.writer import Candidate
 from dwh_assets.loading.run.turn import Turn, take_turn
 from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.state import scripts as on_record
-from dwh_assets.loading.state.change_log import Change, read_upto, record_publish
-from dwh_assets.loading.state.ledger import Day, bookkeeping, write_days, write_table
+from dwh_assets.loading.state.ledger import bookkeeping
 from dwh_assets.loading.wording import abridged, describe, masked
 from dwh_assets.project import Project
-from dwh_assets.schema.effects import execute_whole, written
-from dwh_assets.schema.shapes import shapes
+from dwh_assets.schema.effects import effects_of
+from dwh_assets.schema.irreplaceable import data_lost
+from dwh_assets.upkeep.migrate import rebuild_changed
 from resources.errors import DwhError, UsageError
 from resources.postgres.session import Session
-from resources.sql import NO_DAY, day_of
+from resources.postgres.sql_file import execute_file
+from resources.sql import NO_DAY, listed
 
 _FILE = re.compile(r"\s*/\*(?P<header>.*?)\*/(?P<statements>.*)", re.DOTALL)
 Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -48,6 +52,27 @@ class Script:
     header: ScriptHeader
     statements: str
     checksum: str
+
+
+@dataclass(frozen=True)
+class _Fault:
+    """A check that one day of a table fails."""
+
+    table: WarehouseTable
+    subject: Subject
+    finding: Finding
+
+    @property
+    def place(self) -> tuple[str, str, date]:
+        return self.table.name, self.finding.check.name, self.finding.day
+
+    def offenders(self, session: Session) -> Counter[tuple[str]]:
+        """Returns a hash for each row that fails it now: of the row's key if the check gives that, else of it all."""
+        finding, key = self.finding, self.table.key
+        if not (bad_rows := finding.check.bad_rows(self.subject)):
+            return Counter()
+        row = f"ROW(_problem, {listed(key)})" if finding.sample and finding.sample[0].keys() >= set(key) else "bad"
+        return Counter(session.query(f"SELECT md5({row}::text) FROM ({bad_rows}) AS bad WHERE _day = '{finding.day}'"))
 
 
 def read_script(path: Path, sql_folder: Path) -> Script:
@@ -72,80 +97,66 @@ def read_script(path: Path, sql_folder: Path) -> Script:
     return Script(path.resolve().relative_to(folder).as_posix(), header, parts["statements"], checksum)
 
 
-def run_script(project: Project, script: Script) -> list[str]:
-    """Returns the tables that it wrote to."""
+def run_script(project: Project, script: Script, allow_data_loss: bool = False) -> list[str]:
+    """Returns the project's tables that the script wrote to. The next sync rebuilds those, and their dependants."""
     with take_turn(project.catalog, project.engines) as turn, turn.engines.warehouse.session() as session:
         _refuse_a_second_run(turn, script)
-        touched = _execute_checked(session, turn, script)
-        counts = {name: _rows_by_day(session, turn.catalog.get(name, WarehouseTable)) for name in touched}
+        run = partial(_execute, session, turn, script)
+        # A trial shows which tables to look at before the real run.
+        with session.savepoint():
+            trial = effects_of(session, run)
+            session.undo()
+        tables = [table for table in turn.catalog.of_kind(WarehouseTable) if table.name in trial.changed]
+        for table in tables:
+            if trial.reshapes(table.name):
+                raise UsageError(f"{script.name} alters the table {table.name}, and is undone. Write a migration.")
+        # A row that failed a check already, such as an accepted one, is not held against the script.
+        known = {fault.place: fault.offenders(session) for fault in _faults(session, turn, tables)}
+        with data_lost(session, turn.catalog, trial, may_erase=True) as destroyed:
+            effects = effects_of(session, run)
+        if new := [
+            describe(fault.table, masked(fault.finding, turn.catalog.personal(fault.table)))
+            for fault in _faults(session, turn, tables)
+            if fault.place not in known or fault.offenders(session) - known[fault.place]
+        ]:
+            raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(new)]))
+        if destroyed and not allow_data_loss:
+            raise UsageError(
+                f"{script.name} would destroy data, and is undone: it {'; it '.join(destroyed)}. "
+                "If that is meant, run it with --allow-data-loss."
+            )
+        touched = sorted(table.name for table in tables)
         with bookkeeping(session):
-            for name in touched:
-                _publish(session, turn, name, counts[name])
+            rebuild_changed(session, effects)
             on_record.write(session, script.name, script.checksum, script.header.model_dump().values(), touched)
     return touched
 
 
-def _execute_checked(session: Session, turn: Turn, script: Script) -> list[str]:
-    """A fault that the tables had already, such as an accepted one, is not held against the script."""
-    with session.savepoint():
-        touched = _execute(session, turn, script)
-        if not _faults(session, turn, touched):
-            return touched
-        session.undo()
-    before = {place: fault.rows for place, fault in _faults(session, turn, touched).items()}
-    touched = _execute(session, turn, script)
-    after = _faults(session, turn, touched)
-    if new := [describe(turn.catalog[place[0]], f) for place, f in after.items() if f.rows > before.get(place, -1)]:
-        raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(new)]))
-    return touched
-
-
-def _execute(session: Session, turn: Turn, script: Script) -> list[str]:
-    names = {table.name for table in turn.catalog.of_kind(WarehouseTable)}
-    before = {oid: shape for oid, shape in shapes(session).items() if shape.name in names}
+def _execute(session: Session, turn: Turn, script: Script) -> None:
     try:
-        execute_whole(session, script.statements)
+        execute_file(turn.engines.warehouse, session, script.statements)
     except DwhError as error:
         raise DwhError(f"{script.name} failed, and changed nothing: {error}.") from None
-    after = shapes(session)
-    if reshaped := [shape.name for oid, shape in before.items() if after.get(oid) != shape]:
-        raise UsageError(f"{script.name} alters the table {reshaped[0]}, and is undone. Write a migration for that.")
-    return sorted(before[oid].name for oid in written(session, before))
 
 
-def _faults(session: Session, turn: Turn, names: Iterable[str]) -> dict[tuple[str, str, date], Finding]:
-    """By table, check and day, what a load would not publish. A script's rows are meant to differ from their inputs."""
-    faults, catalog = {}, turn.catalog
-    for table in (catalog.get(name, WarehouseTable) for name in names):
-        checks = [c for c in checks_of(table, catalog) if c.category != "between layers" and c.on_failure != "warn"]
-        subject = subject_of(Selector(catalog, table), Candidate(table.live_rows, table.live_rows))
+def _faults(session: Session, turn: Turn, tables: Iterable[WarehouseTable]) -> Iterator[_Fault]:
+    """Yields what a load would not publish. Checks between layers are left out: a script's rows are meant to differ."""
+    for table in tables:
+        checks = [
+            check
+            for check in checks_of(table, turn.catalog)
+            if check.category != "between layers" and check.on_failure != "warn" and not check.loads_only
+        ]
+        subject = subject_of(Selector(turn.catalog, table), Candidate(table.live_rows, table.live_rows))
         subject = replace(subject, days=frozenset([*turn.ledger.days(table.name), *([] if table.day else [NO_DAY])]))
-        subject, doubtful = scan(session, [check for check in checks if not check.loads_only], subject)
-        for fault in run_checks(session, doubtful, subject):
-            faults[table.name, fault.check.name, fault.day] = masked(fault, catalog.personal(table))
-    return faults
+        subject, doubtful = scan(session, checks, subject)
+        yield from (_Fault(table, subject, finding) for finding in run_checks(session, doubtful, subject))
 
 
 def _refuse_a_second_run(turn: Turn, script: Script) -> None:
-    """Neither a new name nor an edit makes it another script."""
+    """A script that was only renamed, or only edited, counts as the same script."""
     for name, run_by, run_at in on_record.earlier_runs(turn.ledger, script.name, script.checksum):
         raise UsageError(
             f"{script.name} has already run in this warehouse{f' as {name}' * (name != script.name)}, "
             f"on {run_at:%Y-%m-%d at %H:%M} by {run_by}. To do more, write a new script."
         )
-
-
-def _rows_by_day(session: Session, table: WarehouseTable) -> dict[date, int]:
-    return dict(session.rows(f"SELECT {day_of(table.day, 't')}, count(*) FROM {table.live_rows} AS t GROUP BY 1"))
-
-
-def _publish(session: Session, turn: Turn, name: str, counts: dict[date, int]) -> None:
-    """Which rows changed is unknown, so the dependants recompute themselves whole."""
-    record, known = turn.ledger.table(name), turn.ledger.days(name)
-    if record.version is None:
-        return
-    days = {day: replace(known.get(day, Day()), rows=counts.get(day, 0)) for day in {*known, *counts}}
-    change = Change(days=dict.fromkeys(days, 0), bulk=True)
-    record_publish(session, name, record.seq + 1, change, read_upto(turn.ledger, turn.catalog, name))
-    write_days(session, name, days)
-    write_table(session, name, replace(record, seq=record.seq + 1))

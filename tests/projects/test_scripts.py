@@ -1,11 +1,11 @@
-from decimal import Decimal
-
 import pytest
 
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.project import Project
 from dwh_assets.upkeep.scripts import Script, ScriptHeader, read_script, run_script
 from resources.errors import DwhError, UsageError
+from tests import shop as plain_shop
+from tests.projects.conftest import everything
 
 HEADER = "/*\nauthor: data team\ndate: 2025-03-11\nticket: DWH-1\npurpose: 100% of product 1 was a gift.\n*/\n"
 
@@ -22,19 +22,18 @@ def run(path):
     return run_script(project, read_script(path, project.catalog.folder))
 
 
-def test_a_script_runs_once_is_recorded_and_makes_the_dependants_due(shop):
+def test_a_script_runs_once_is_recorded_and_has_its_tables_rebuilt(shop):
     text = HEADER + "UPDATE ods.items SET price = 0 WHERE product LIKE '%1';\nDELETE FROM ods.items WHERE line = 2;"
     path = write(shop, text, encoding="utf-8-sig", newline="\r\n")
     assert shop.due() == set()
-    assert "Now due: dm.revenue." in shop.dwh("run-script", path.relative_to(shop.folder)).stdout
+    assert "rebuilds ods.items" in shop.dwh("run-script", path.relative_to(shop.folder)).stdout
     assert shop.rows("SELECT name, ticket, touched FROM meta.scripts") == [(path.name, "DWH-1", ["ods.items"])]
-    assert shop.value("SELECT sum(row_count) FROM meta.days WHERE table_name = 'ods.items'") == 24
-    assert shop.due() == {"dm.revenue"}
-    shop.sync()
-    assert shop.rows("SELECT product, revenue FROM dm.revenue ORDER BY 1") == [
-        ("product 1", 0),
-        ("product 3", 78 + 12 * Decimal("0.75")),
-    ]
+    assert shop.rows("SELECT count(*), min(price) FROM ods.items") == [(24, 0)]
+    assert set(shop.sync()) == {"ods.items", "dm.revenue"}
+    assert shop.value("SELECT sum(row_count) FROM meta.days WHERE table_name = 'ods.items'") == 36
+    assert shop.rows("SELECT product, revenue FROM dm.revenue ORDER BY 1") == shop.source(
+        "SELECT product, sum(price) FROM items GROUP BY 1 ORDER BY 1"
+    )
     for again in (write(shop, text + " -- edited"), write(shop, text, "renamed.sql")):
         with pytest.raises(UsageError, match="has already run in this warehouse"):
             run(again)
@@ -88,6 +87,51 @@ def test_a_fault_that_was_there_before_stops_only_a_script_that_adds_to_it(loade
         (0,),
         (-1,),
     ]
+
+
+def test_a_script_may_not_mend_one_row_and_spoil_another(site):
+    rule = 'has_a_price: "SELECT order_id, line, day FROM ods.items WHERE price = 0", '
+    plain_shop.loaded(site)
+    text = plain_shop.table_file(plain_shop.TABLES["ods__items"])
+    site.write("ods.items", text.replace("checks: {", "checks: {" + rule))
+    for price, check in ((-1, "price_is_not_negative"), (0, "has_a_price")):
+        site.rows("UPDATE ods.items SET price = CASE WHEN (order_id, line) = (3, 1) THEN %s ELSE 5 END", price)
+        swap = f"UPDATE ods.items SET price = CASE line WHEN 1 THEN 5 ELSE {price} END WHERE order_id = 3"
+        with pytest.raises(DwhError, match=rf"1 row fails {check} \(order_id 3, line 2\)"):
+            run(write(site, HEADER + swap))
+        assert site.rows("SELECT price FROM ods.items WHERE order_id = 3 ORDER BY line") == [(price,), (5,)]
+
+
+def test_a_script_needs_consent_to_destroy_what_cannot_be_rebuilt(keeper):
+    before = everything(keeper)
+    for statement, said in [
+        ("DELETE FROM ods.history WHERE valid_to IS NOT NULL", "2 of the 21 versions in ods.history"),
+        ("UPDATE ods.history SET customer = ''", "21 of the 21 versions in ods.history"),
+        ("DELETE FROM ods.items", "2 of the 2 rows marked as deleted in ods.items"),
+        ("UPDATE ods.orders SET quantity = 7", "1 of the 1 rows marked as deleted in ods.orders"),
+        ("DELETE FROM dim.customers WHERE customer = 'c1'", "1 of the 6 surrogate keys in dim.customers"),
+        ('TRUNCATE meta."stg.rates"', "2 of the 2 rows from files"),
+        ("DROP TABLE public.targets", "drops the table public.targets"),
+    ]:
+        with pytest.raises(UsageError, match=f"{said}.*--allow-data-loss"):
+            run(write(keeper, HEADER + statement))
+    assert (everything(keeper), keeper.due()) == (before, set())
+
+    path = write(keeper, HEADER + "DELETE FROM ods.history WHERE valid_to IS NOT NULL")
+    keeper.dwh("run-script", path, "--allow-data-loss")
+    keeper.sync()
+    assert keeper.value("SELECT sum(versions) FROM dm.versions") == 19
+
+
+def test_an_erased_name_stays_erased_and_live_rows_come_back(keeper):
+    statements = """
+        UPDATE ods.orders SET customer = '' WHERE id = 2 AND deleted_ind;
+        DELETE FROM ods.items WHERE NOT deleted_ind; TRUNCATE stg.items, dm.daily
+    """
+    run(write(keeper, HEADER + statements))
+    keeper.sync()
+    plain_shop.assert_right(keeper)
+    assert keeper.rows("SELECT customer FROM ods.orders WHERE deleted_ind") == [("",)]
 
 
 def test_every_kind_of_table_can_be_written_by_a_script(airline):
