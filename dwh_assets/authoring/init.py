@@ -31,7 +31,7 @@ def make_feed_folders(project: Project) -> None:
 
 
 def create_project(folder: Path, example: bool) -> None:
-    """The folder may exist, as a fresh repository does. Nothing in it is overwritten."""
+    """Writes a starter project, or the airline's. The folder may exist, and nothing in it is overwritten."""
     names = ("sql", "tests/tables", "workspace.yaml", ".env.dev", ".env.example")
     if taken := [name for name in names if (folder / name).exists()]:
         raise UsageError(f"{folder.resolve()} already has {taken[0]}. Give a new folder.")

@@ -22,7 +22,7 @@ _LOCATION = {"module_name": "dwh_assets.definitions.location", "location_name": 
 
 
 def run_dev(project: Project, port: int) -> None:
-    """Becomes `dagster dev`, once all that it would stumble over has been ruled out."""
+    """Checks the settings, the databases and the port, and then replaces this process by `dagster dev`."""
     settings = project.settings
     settings.first_day()
     with read_only_turn(project.catalog, project.engines), settings.dagster_storage().session():
@@ -60,7 +60,7 @@ def run_dev(project: Project, port: int) -> None:
 
 
 def take_lock(home: Path) -> int | None:
-    """It lasts as long as the process."""
+    """Takes the home's lock for `dwh dev` until this process ends. Returns None if another process has it."""
     lock = os.open(home / "dev.lock", os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -71,7 +71,7 @@ def take_lock(home: Path) -> int | None:
 
 
 def _accompany(dagster: int, port: int, tables: Path) -> None:
-    """Says when the UI is up, has it reload edited table files, and lets none of Dagster outlive `dagster dev`."""
+    """Runs beside `dagster dev`: says when the UI is up, reloads edited table files, and stops what it leaves."""
     loaded, is_up = signature(tables), False
     while os.getppid() == dagster:
         if not is_up:
@@ -81,7 +81,7 @@ def _accompany(dagster: int, port: int, tables: Path) -> None:
             loaded = current
             print("Reloaded the table files.", flush=True)
         time.sleep(0.5)
-    # A group that was not made for this command has other programs in it.
+    # The process group is ended only if it is this command's own. Any other has unrelated programs in it.
     if is_up and os.getpgrp() == dagster and _ask(port, "{ version }"):
         os.killpg(dagster, signal.SIGTERM)
 

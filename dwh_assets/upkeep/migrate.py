@@ -49,11 +49,12 @@ def _migrate_warehouse(project: Project, session: Session, consent: Consent) -> 
     for migration in migrations.pending_in_warehouse(session, project.catalog.folder):
         run = partial(migrations.execute, project.engines.warehouse, session, migration)
         if migration.path.parent == BOOKKEEPING:
-            effects = effects_of(session, run)
+            effects, destroyed = effects_of(session, run), list[str]()
         else:
             effects, destroyed = _run_judged(session, project.catalog, run, new_tables)
             consent.use_for(str(migration), destroyed)
-        new_tables |= effects.after.keys() - effects.before.keys()
+        # Once a table has been dropped, a new one may hold the only copy of its rows.
+        new_tables = set() if destroyed else new_tables | (effects.after.keys() - effects.before.keys())
         rebuild_changed(session, effects)
         migrations.record_applied(session, migration)
         session.commit()

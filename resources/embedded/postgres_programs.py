@@ -38,7 +38,7 @@ def _folders_on_machine() -> Iterator[Path]:
 
 
 def _major_version(folder: Path) -> int | None:
-    """None for a client-only installation, and for Greenplum, whose programs have the same names."""
+    """Returns the programs' major version, or None if they lack a server or are Greenplum's namesakes."""
     if not all(os.access(folder / program, os.X_OK) for program in ("initdb", "pg_ctl", "postgres")):
         return None
     banner = subprocess.run([folder / "postgres", "--version"], capture_output=True, text=True).stdout

@@ -74,7 +74,7 @@ def refuse_if_too_large(size: int) -> None:
 def records(
     content: io.BufferedIOBase, encoding: str, headings: Mapping[str, Sequence[str]], optional: Collection[str]
 ) -> Iterator[pa.Table]:
-    """`headings` gives what a header may call each column. Values are trimmed, and an empty one is NULL."""
+    """Yields blocks of trimmed values, with NULL for an empty one. `headings` has each column's possible names."""
     blocks = _text(content, encoding)
     first = next(blocks, "")
     if not first.strip():

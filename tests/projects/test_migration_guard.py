@@ -128,3 +128,10 @@ def test_a_view_that_is_in_the_way_is_named(loaded_shop):
     for statement in ("ALTER revenue TYPE text", "DROP revenue"):
         with pytest.raises(DwhError, match=r"view (public\.)?board depends on.*create it again"):
             migrate(loaded_shop, f"ALTER TABLE dm.daily {statement}")
+
+
+def test_a_copy_that_has_taken_a_tables_place_is_guarded_in_the_next_migration(keeper):
+    swap = "CREATE TABLE ods.copy AS TABLE ods.history; DROP TABLE ods.history; ALTER TABLE ods.copy RENAME TO history"
+    (keeper.folder / "sql/migrations/greenplum/0002_swap.sql").write_text(swap)
+    with pytest.raises(UsageError, match=r"0003_by_hand.*21 of the 21 versions"):
+        migrate(keeper, "UPDATE ods.history SET customer = NULL", allow_data_loss=True)

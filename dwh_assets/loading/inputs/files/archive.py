@@ -28,35 +28,35 @@ class Archive:
         self.exists = session.exists(self.relation)
 
     def rows(self, scope: Scope) -> str:
-        """The table's rows in the scope: for each key, those of the newest file that has it."""
+        """Returns a SELECT of the table's rows in the scope: for each key, those of the newest file that has it."""
         table = self.table
         if not self.exists:
             return f"SELECT {listed(table.staged)} FROM {table.relation} WHERE false"
         return str(SQL.newest(table, self.relation, scope.everything or on_days(table.day, "a", scope.days)))
 
     def create(self) -> dict[str, int]:
-        """Starts from the published rows, which a renamed table has. Returns how many came from each file."""
+        """Creates the archive from the published rows, which a renamed feed has. Returns each file's row count."""
         table, self.exists = self.table, True
         self.session.execute(SQL.create(table, self.relation, self.session.dialect.distribution(table.spread_by)))
         return dict(self.session.rows(f"SELECT src_file, count(*) FROM {self.relation} GROUP BY src_file"))
 
     def add_new_columns(self) -> None:
-        """With what a migration has put in the table's own, as by renaming one. No column is ever dropped."""
+        """Adds the newly declared columns, with the published table's values, which a renamed column has."""
         found = self.session.rows("SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass", [self.relation])
         if new := [name for name in self.table.types if (name,) not in found]:
             self.session.execute(SQL.add_columns(self.table, self.relation, new))
 
     def redate(self, moment: str) -> None:
-        """`moment` reads the partition column of the row `a`."""
+        """Works out each row's day again. `moment` is SQL that reads the partition column of the row `a`."""
         self.session.execute(SQL.redate(self.relation, moment))
 
     def loss(self, names: Collection[str], rows: str) -> tuple[int, int, bool]:
-        """Were `rows` to replace those files: their rows, those whose key would go, and whether a day stays."""
+        """Returns the row count of those files, how many of their keys `rows` lacks, and whether both share a day."""
         [(before, gone, shares_a_day)] = self.session.rows(SQL.loss(self.table, self.relation, self._of(names), rows))
         return before, gone, shares_a_day
 
     def days_with_keys_of(self, names: Collection[str]) -> set[date]:
-        """Where those files have rows, and where other files have the same keys."""
+        """Returns the days on which those files have rows, or on which other files have the same keys."""
         if not self.table.day:
             return {NO_DAY}
         return {
@@ -72,7 +72,7 @@ class Archive:
         self.session.execute(f"INSERT INTO {self.relation} ({columns}) SELECT {columns} FROM {rows}")
 
     def index(self) -> None:
-        """After the first files, which is faster than with them."""
+        """Creates the missing indexes. Building them after the first files is faster than keeping them up."""
         table, dialect = self.table, self.session.dialect
         wanted = [Index(table.key), Index(("src_file",)), Index((SOURCE_DAY,))] if table.day else []
         for index in dialect.indexes(wanted, "heap", table.spread_by):
@@ -81,5 +81,5 @@ class Archive:
         self.session.analyze(self.relation)
 
     def _of(self, names: Collection[str]) -> str:
-        """Holds for a row `a` of those files."""
+        """Returns a condition that is true if the row `a` came from one of those files."""
         return f"a.src_file = ANY({self.session.value('SELECT quote_literal(%s::text[])', [list(names)])}::text[])"

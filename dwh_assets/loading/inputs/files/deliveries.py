@@ -15,6 +15,8 @@ _EXTENSION = re.compile(r"\.(csv|tsv|ctl)(\.gz)?$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Delivery:
+    """A data file, with the .ctl file that gives its number of records if there is one."""
+
     name: str
     data: LandedFile
     ctl: LandedFile | None
@@ -25,16 +27,17 @@ class Delivery:
 
     @property
     def stamp(self) -> str:
+        """A text that changes whenever either file is written."""
         return "; ".join(f"{file.name} {file.size} {file.mtime}" for file in self.files)
 
     @property
     def written_at(self) -> datetime:
-        """Never in the future, or a sender's wrong clock would outrank every later file."""
+        """The file's modification time, but never in the future: a wrong clock would outrank every later file."""
         return min(datetime.fromtimestamp(self.data.mtime, UTC), datetime.now(UTC))
 
 
 def deliveries(folder: Path) -> dict[str, Delivery]:
-    """By name, oldest first. Of x.csv and x.csv.gz, the newer stands for both."""
+    """Returns the folder's deliveries by name, oldest first. Of x.csv and x.csv.gz, only the newer counts."""
     data: dict[str, LandedFile] = {}
     controls: dict[str, LandedFile] = {}
     for file in sorted(landed_files(folder, [".csv", ".tsv", ".ctl"]), key=lambda file: file.mtime):
@@ -50,6 +53,7 @@ def is_untried(delivery: Delivery, record: FileRecord, table: FeedTable) -> bool
 
 
 def complete(found: Iterable[Delivery]) -> list[Delivery]:
+    """Returns the deliveries whose files are no longer being written."""
     found = list(found)
     ready = set(settled(file for delivery in found for file in delivery.files))
     return [delivery for delivery in found if ready.issuperset(delivery.files)]

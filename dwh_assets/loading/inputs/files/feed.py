@@ -43,12 +43,12 @@ class Feed:
     _notes: tuple[str, ...] = ()
 
     def has_news(self) -> bool:
-        """Lists the folder, and reads no file."""
+        """Tells whether a file is new, or a held one has been released. It lists the folder and reads no file."""
         self._look()
         return self._records != self._on_record or bool(complete(self._untried()))
 
     def plan(self, writer: Writer) -> Plan:
-        """A backfill too takes in all that is due: a key may have moved between one of its days and any other."""
+        """Takes in every new file, also in a backfill: a key may have moved between a chosen day and any other."""
         table, checks = self.table, {check.name: check for check in checks_of(self.table, self.catalog)}
         self._look()
         days = self._take_in(writer.session)
@@ -67,7 +67,7 @@ class Feed:
         return Staging()
 
     def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
-        """A day between two that have rows counts as loaded."""
+        """Adds the empty days that lie between two days with rows, so that they count as loaded."""
         known = self.ledger.days(self.table.name)
         filled = {*(day for day, record in known.items() if record.rows), *subject.census} - {NO_DAY}
         if not filled or subject.expected:
@@ -77,7 +77,7 @@ class Feed:
         return Measured(replace(subject, days=subject.days | empty))
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
-        """Also says in which file the fault is."""
+        """Adds to a finding its files and rows, what its day waits for, and a query that finds the rows again."""
         table, is_audit = self.table, bool(subject.expected)
         built = f"({ARCHIVE_SQL.newest(table, archive_of(table), 'true')})"
         places = [f"row {row['src_row']} of {row['src_file']}" for row in finding.sample if row.get("src_file")]
@@ -102,7 +102,7 @@ class Feed:
         self._release()
 
     def _release(self) -> None:
-        """A held file holds nothing once it has left the folder, or a newer snapshot has been loaded."""
+        """Ends the hold on each file that has left the folder, or that a newer loaded snapshot has superseded."""
         loaded = {name: r.delivered_at for name, r in self._records.items() if r.state == "loaded" and r.delivered_at}
         for name, record in self._records.items():
             if record.held_by and name not in self._found:
@@ -125,7 +125,7 @@ class Feed:
         return is_waived or (NO_DAY, name, stamp) in acceptances(self.ledger, self.table.name)
 
     def _take_in(self, session: Session) -> set[date] | None:
-        """The days that new files have touched, or None for all."""
+        """Reads the new files into the archive. Returns the days to rebuild, or None for the whole table."""
         table, archive, found = self.table, Archive(session, self.table), complete(self._untried())
         is_redefined, is_new = self.ledger.table(table.name).version != table.version, not archive.exists
         if is_new and (found or session.rows(f"SELECT 1 FROM {table.relation} LIMIT 1")):

@@ -27,7 +27,7 @@ class Intake:
         archive: Archive,
         reader: Reader,
         records: dict[str, FileRecord],
-        # Whether a person has let this file, with this stamp, drop so many rows.
+        # Tells by a file's stamp whether dwh accept has allowed it to drop most rows of the file that it replaces.
         may_shrink: Callable[[str], bool],
     ) -> None:
         self.table = archive.table
@@ -38,7 +38,7 @@ class Intake:
         self._archive, self._reader, self._may_shrink = archive, reader, may_shrink
 
     def take(self, found: Sequence[Delivery]) -> None:
-        """A snapshot's files go newest first, so that the older ones need not be read."""
+        """Loads or holds each file. A snapshot's files go newest first, so that the older ones need not be read."""
         for delivery in reversed(found) if self.table.header.snapshot else found:
             before = self.records.get(delivery.name, FileRecord())
             try:
@@ -88,7 +88,7 @@ class Intake:
         return replace(after, state="loaded", records=count)
 
     def _reopen_duplicates(self, digests: Collection[str]) -> None:
-        """What a file had before it was replaced by other rows may have been under the wrong name, and be wanted."""
+        """Has the files tried again that were skipped as duplicates of contents which have now been replaced."""
         for name, record in self.records.items():
             if record.state == "duplicate" and record.digests[-1] in digests:
                 self.records[name] = replace(record, stamp="")
@@ -97,7 +97,7 @@ class Intake:
         return not before.held_by and before.reading == self.table.reading_version(delivery.data.name)
 
     def _delivered_before(self, digest: str, loaded: dict[str, FileRecord]) -> str | None:
-        """A snapshot may return to an earlier state, so there only the newest file decides."""
+        """Names the file that brought this content before. A snapshot has none, as it may return to an old state."""
         if self.table.header.snapshot:
             return None
         return next((name for name, record in loaded.items() if digest in record.digests), None)
@@ -113,7 +113,7 @@ class Intake:
         self.taken.append(delivery.name)
 
     def _refuse_great_loss(self, names: Collection[str], count: int) -> None:
-        """Only the warehouse still has the rows of a file that was overwritten."""
+        """Holds a file that lacks most rows of the one it replaces, since only the warehouse still has those."""
         is_snapshot = self.table.header.snapshot
         before, gone, shares_a_day = self._archive.loss(names, ARRIVED)
         if is_snapshot:

@@ -15,7 +15,7 @@ from resources.sql import Statements, listed, quote
 
 SQL = Statements(__file__)
 ARRIVED = "arrived"
-# An index takes no longer entry.
+# An index entry may be about 2,700 bytes long.
 _LONGEST_KEY = 2000
 
 
