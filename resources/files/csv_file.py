@@ -163,13 +163,16 @@ def _width(head: str, layout: _Layout) -> int:
 
 def _repeated_headers(fields: Sequence[pa.ChunkedArray], rows: pa.Array, layout: _Layout) -> list[int]:
     """Returns the rows that repeat the header. Arrow first picks the few whose declared fields look like headings."""
-    gap = r"[^\pL\pN]*"
-    words = {bare_heading(heading) for heading in chain(layout.cells, *layout.headings.known.values())}
-    spelled = {re.sub(r"[\W_]", "", cell) for cell in layout.cells}
-    pattern = f"^{gap}({'|'.join(map(gap.join, words | spelled))}){gap}$"
+    # A class of all letters would be more exact, but compiling it takes longer than reading the block.
+    gap = "[^0-9a-z]*"
+    headings = [*filter(str.strip, layout.cells), *chain(*layout.headings.known.values())]
+    words = {word for heading in headings for word in (bare_heading(heading), re.sub(r"[\W_]", "", heading))}
+    pattern = f"^{gap}({'|'.join(map(gap.join, words))}){gap}$"
     suspects = pa.table([rows, *fields], [ROW, *map(str, range(len(fields)))])
     for place in layout.places.values():
         suspects = suspects.filter(pc.match_substring_regex(suspects[str(place)], pattern, ignore_case=True))
+        if not suspects:
+            return []
     found = (suspect.values() for suspect in suspects.to_pylist())
     return [row for row, *cells in found if layout.is_repeated_by([cell or "" for cell in cells], row)]
 
