@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.schema.drift import Difference as Difference
-from dwh_assets.schema.drift import compare
+from dwh_assets.schema.drift import Difference, compare
 from dwh_assets.schema.migrations import Migration, pending
 from resources.clickhouse.cluster import refuse_other_cluster
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
@@ -51,10 +50,14 @@ def differences(session: ClickHouseSession, tables: Sequence[ClickHouseTable]) -
     for table in tables:
         for name, store in objects(table).items():
             shape = _shape(store.engine, store.partition_by or "", ", ".join(store.order_by))
-            if name == store.rep and shapes.get(name, shape) != shape:
-                yield Difference(table, name, None, shape, shapes[name])
-            else:
-                yield from compare(table, name, {c: spelled[t] for c, t in store.columns.items()}, actual.get(name))
+            found = compare(table, name, {c: spelled[t] for c, t in store.columns.items()}, actual.get(name))
+            # ClickHouse cannot change the type of a column in the key, except to add to an Enum.
+            rekeyed = [d for d in found if d.column in store.order_by and d.actual and "Enum" not in d.actual]
+            if name == store.rep and (rekeyed or shapes.get(name, shape) != shape):
+                declared = shape + "".join(f" with {d.column} {d.declared}" for d in rekeyed)
+                present = shapes[name] + "".join(f" with {d.column} {d.actual}" for d in rekeyed)
+                found = [Difference(table, name, None, declared, present)]
+            yield from found
         if table.view:
             yield from compare(
                 table, table.view, {c: spelled[t] for c, t in table.types.items()}, actual.get(table.view)

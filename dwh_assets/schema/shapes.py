@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from resources.clickhouse.values import is_widening
 from resources.postgres.session import Session
 
 _COLUMNS = """
@@ -53,8 +54,7 @@ def shapes(session: Session, where: str = _WITH_DATA) -> dict[int, Shape]:
 
 def keeps_every_value(old: str, new: str) -> bool:
     """Tells whether the new type can hold every value of the old. Both are spelled as their engine spells them."""
-    nullable = (f"Nullable({old})", re.sub(r"^(LowCardinality)(\(.*\))$", r"\1(Nullable\2)", old))
-    if new in (old, "text", *nullable) or (old, new) in _WIDER:
+    if new == "text" or (old, new) in _WIDER or is_widening(old, new):
         return True
     had, has = _digits(old), _digits(new)
     if had is None or not new.startswith("numeric"):

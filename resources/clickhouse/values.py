@@ -1,4 +1,4 @@
-"""SQL that turns a value's text, in the forms of resources/destination.py, into a ClickHouse type and back.
+"""What ClickHouse's types hold, and SQL that turns a text in a destination's Form into such a type and back.
 
 ClickHouse's conversions wrap, round and clamp without an error. So nothing here trusts them: a value fits only if it
 prints as the text that it came from. Types are spelled as the engine spells them.
@@ -49,6 +49,33 @@ def is_nullable(type_name: str) -> bool:
 
 def can_be_filled(type_name: str) -> bool:
     return not _UNFILLABLE.search(re.sub(r"'[^']*'", "", type_name))
+
+
+def is_widening(old: str, new: str) -> bool:
+    """Tells whether a column that changes from the old type to the new one keeps every value."""
+    if is_nullable(old) and not is_nullable(new):
+        return False
+    old, new = base_of(old), base_of(new)
+    if (was := _ARRAY.fullmatch(old)) and (now := _ARRAY.fullmatch(new)):
+        return is_widening(was[1], now[1])
+    if (was := _MOMENT.fullmatch(old)) and (now := _MOMENT.fullmatch(new)):
+        # With more than seven digits after the second, a DateTime64 has room for fewer years.
+        is_finer = now["digits"] and int(was["digits"] or 0) <= int(now["digits"]) <= 7
+        return old == new or bool(is_finer and was["zone"] == now["zone"])
+    if (had := _range(old)) and (has := _range(new)):
+        return has[0] <= had[0] and has[1] >= had[1] and has[2] >= had[2]
+    return old == new or (old, new) in (("Date", "Date32"), ("Float32", "Float64"))
+
+
+def _range(base: str) -> tuple[int, int, int] | None:
+    """Returns a number type's lowest value, a bound above its highest, and its digits after the point."""
+    if found := re.fullmatch(r"(U?)Int(\d+)", base):
+        size = 2 ** int(found[2])
+        return (0, size, 0) if found[1] else (-size // 2, size // 2, 0)
+    if found := re.fullmatch(r"Decimal\((\d+), (\d+)\)", base):
+        size = 10 ** (int(found[1]) - int(found[2]))
+        return -size, size, int(found[2])
+    return None
 
 
 def form_of(type_name: str) -> Form:

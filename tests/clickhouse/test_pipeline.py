@@ -193,6 +193,6 @@ def test_a_copy_follows_its_changed_days_and_is_reconciled(sharded_airline):
         session.drop_days("ads.sales_report_rep", [min(before)])
     [fault] = feeds.faults(*copies)
     assert f"{min(before)}: copy_matches_source fails" in fault
-    assert "sum of total_revenue" in fault
+    assert "rows: 0 where" in fault
     site.run(*copies, days=[min(before)])
     assert_copied()

@@ -1,9 +1,11 @@
 """A value reaches a column of any ClickHouse type exactly, or is counted as a misfit of that column."""
 
 from functools import partial
+from itertools import combinations
 
 import pytest
 
+from resources.clickhouse.values import is_widening
 from resources.postgres.outgoing import Outgoing
 from resources.sql import NO_DAY, literal
 from tests.clickhouse.destinations import clickhouse
@@ -134,3 +136,24 @@ def test_a_computed_value_is_cast_but_never_wrapped(engine, ours, fits, printed,
     with destination.stage(f"SELECT 1 AS id, {misfit} AS v") as stage:
         assert stage.misfits == {NO_DAY: {"v": 1}}
     assert engine.session.value("SELECT ifNull(toString(v), 'NULL') FROM ads.sent_dist") == printed
+
+
+def test_only_a_type_that_holds_every_value_counts_as_wider():
+    chains = [
+        ["UInt8", "Int16", "Decimal(9, 2)", "Nullable(Decimal(18, 4))"],
+        ["DateTime('UTC')", "DateTime64(0, 'UTC')", "DateTime64(6, 'UTC')"],
+        ["Array(Date)", "Array(Date32)", "Array(Nullable(Date32))"],
+        ["LowCardinality(String)", "LowCardinality(Nullable(String))"],
+    ]
+    for old, new in (pair for chain in chains for pair in combinations(chain, 2)):
+        assert is_widening(old, new), (old, new)
+        assert not is_widening(new, old), (new, old)
+    for old, new in [
+        ("Int8", "UInt64"),
+        ("UInt8", "Int8"),
+        ("Int32", "Decimal(9, 0)"),
+        ("Decimal(9, 2)", "Decimal(9, 3)"),
+        ("DateTime64(3)", "DateTime64(9)"),
+        ("Int64", "Float64"),
+    ]:
+        assert not is_widening(old, new), (old, new)

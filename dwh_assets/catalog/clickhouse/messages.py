@@ -10,17 +10,10 @@ from pydantic import Field, StringConstraints
 from asset_checks import messages as checks
 from asset_checks.check import Check
 from dwh_assets.catalog.clickhouse.contract import MessageColumn, mistakes_in_contract
-from dwh_assets.catalog.clickhouse.table import (
-    LOAD_TS,
-    ClickHouseHeader,
-    ClickHouseTable,
-    ColumnName,
-    Store,
-    hashed,
-    stamps,
-)
+from dwh_assets.catalog.clickhouse.table import ClickHouseHeader, ClickHouseTable, ColumnName, stamps
 from dwh_assets.catalog.header import Column, Names
 from dwh_assets.catalog.table import Table
+from resources.clickhouse.store import LOAD_TS, Store, hashed
 
 _ARRIVAL = "When the line arrived. Its date in UTC is the row's day"
 _FILE = Column(type="LowCardinality(String)", doc="The file, below the feed's folder")

@@ -7,14 +7,16 @@ from functools import cached_property
 from pydantic import Field
 
 from asset_checks.check import Check
-from asset_checks.figures import COPY_MATCHES_SOURCE
+from asset_checks.figures import CopyMatchesSource, ValuesFit
 from asset_checks.keys import UniqueKey
 from asset_checks.reconciliation import AlwaysAddsUp
 from asset_checks.rules import Predicate
 from dwh_assets.analysis.query import Query, is_select, parse
-from dwh_assets.catalog.clickhouse.table import ClickHouseHeader, ClickHouseTable, Store, hashed, stamps
+from dwh_assets.catalog.clickhouse.table import ClickHouseHeader, ClickHouseTable, stamps
 from dwh_assets.catalog.header import CheckName, Column, Names, Totals
 from dwh_assets.catalog.table import Table, WarehouseTable
+from resources.clickhouse.store import Store, hashed
+from resources.clickhouse.values import can_be_filled
 from resources.errors import UsageError
 
 
@@ -47,6 +49,11 @@ class SwappedTable(ClickHouseTable):
         return Store(self.name, self.types, self.key, self.day_sql, hashed(self.header.sharded_by or self.key))
 
     @property
+    def has_days_of_inputs(self) -> bool:
+        """Whether a change in a day of an input affects that day here, and no other."""
+        return self.header.same_days if isinstance(self.header, SummaryHeader) else bool(self.day)
+
+    @property
     def stores(self) -> tuple[Store, ...]:
         return self.store, self.store.stage()
 
@@ -63,7 +70,7 @@ class SwappedTable(ClickHouseTable):
                 yield f"checks.{name} is a SELECT; on ClickHouse a check is a condition on one row"
 
     def own_checks(self) -> Iterator[Check]:
-        yield UniqueKey()
+        yield from (UniqueKey(), ValuesFit())
         yield from (Predicate(name=name, description=rule, rule=rule) for name, rule in self.header.checks.items())
 
 
@@ -82,12 +89,15 @@ class CopyTable(SwappedTable):
             yield f"copy_of names {source.name}, which is not on Greenplum"
             return
         yield from (f"{source.name} has no column {name}" for name in self.header.columns if name not in source.stored)
+        for name, column in self.header.columns.items():
+            if not can_be_filled(column.type):
+                yield f"columns.{name}: a copy cannot fill {column.type} exactly; use String, for the value's text"
         if self.day not in (None, source.day):
             yield f"partition must be left out{f', or be {source.day}' if source.day else ''}, as in {source.name}"
 
     def own_checks(self) -> Iterator[Check]:
         yield from super().own_checks()
-        yield COPY_MATCHES_SOURCE
+        yield CopyMatchesSource()
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,16 +10,14 @@ from pydantic import Field, StringConstraints
 from dwh_assets.catalog.header import Column, Header
 from dwh_assets.catalog.table import Table
 from resources.clickhouse.sql import quote
-from resources.clickhouse.store import LOAD_TS as LOAD_TS
-from resources.clickhouse.store import Store as Store
-from resources.clickhouse.store import hashed as hashed
+from resources.clickhouse.store import LOAD_ID, LOAD_TS, Store
 from resources.clickhouse.values import base_of, is_nullable
 
 ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 
 def stamps(who: str, when: str) -> dict[str, Column]:
-    return {"_load_id": Column(type="String", doc=who), LOAD_TS: Column(type="DateTime64(3, 'UTC')", doc=when)}
+    return {LOAD_ID: Column(type="String", doc=who), LOAD_TS: Column(type="DateTime64(3, 'UTC')", doc=when)}
 
 
 class ClickHouseColumn(Column):

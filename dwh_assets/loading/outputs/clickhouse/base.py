@@ -24,7 +24,7 @@ from dwh_assets.loading.state.ledger import Day, Ledger, write_days
 from dwh_assets.loading.verdict import Verdict
 from resources import clock
 from resources.clickhouse.session import ClickHouseSession
-from resources.clickhouse.sql import day_or_none, on_days
+from resources.clickhouse.sql import day_or_none
 from resources.engines import Engines
 
 C = TypeVar("C", bound=ClickHouseTable, covariant=True)
@@ -98,7 +98,7 @@ class ClickHouseLoad(ABC, Generic[C]):
 
     def census(self, rows: str, days: Iterable[date] | None = None) -> dict[date, int]:
         """The rows of each day in one of the table's stores."""
-        return census(self.session, self.table, rows, days)
+        return self.session.census(rows, self.table.day_sql, days)
 
     def expiring(self) -> set[date]:
         """The days that are old enough to go, and that no table still needs."""
@@ -125,14 +125,6 @@ class ClickHouseLoad(ABC, Generic[C]):
             with self.ledger.writing(self.table.name) as books:
                 write_days(books, self.table.name, {day: replace(known[day], rows=0, is_expired=True) for day in days})
                 message_files.expire(books, self.table.name, days)
-
-
-def census(
-    session: ClickHouseSession, table: ClickHouseTable, rows: str, days: Iterable[date] | None
-) -> dict[date, int]:
-    day = table.day_sql
-    counted = session.rows(f"SELECT {day_or_none(day)}, count() FROM {rows} WHERE {on_days(day, days)} GROUP BY 1")
-    return {date.fromisoformat(day): count for day, count in counted if count}
 
 
 def change_of(days: Mapping[date, Day], before: Mapping[date, Day]) -> Change:

@@ -1,40 +1,22 @@
-"""The load of a table that ClickHouse computes. A day outlives the rows that it was computed from."""
+"""The load of a table that ClickHouse computes. A day stays as it is once rows of its inputs have expired."""
 
 from collections.abc import Collection
 from datetime import date
 
-from dwh_assets.analysis.query import name_of, parse
 from dwh_assets.catalog.clickhouse.swapped import SummaryTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.loading.outputs.clickhouse.base import census
 from dwh_assets.loading.outputs.clickhouse.swap import Days, Kept, Swap
 from dwh_assets.loading.state.ledger import Day
-from resources.clickhouse.sql import listed, on_days
 
 
 class Summary(Swap[SummaryTable]):
-    def has_days_of_inputs(self) -> bool:
-        return self.table.header.same_days
-
-    def fill(self, into: str, stamps: str, days: Days) -> None:
-        select = self.resolve(self.table.query.text, days)
-        self.session.execute(f"INSERT INTO {into} SELECT {listed(self.table.header.columns)}, {stamps} FROM ({select})")
-
-    def resolve(self, select: str, days: Days) -> str:
-        """Each table becomes a subquery over all shards, so a join needs no GLOBAL."""
-
-        def rows(name: str) -> str:
-            table = self.catalog.get(name, ClickHouseTable)
-            return f"(SELECT * FROM {table.rows} WHERE {on_days(table.day_sql, days)})"
-
-        return parse(select, self.table.dialect).reading(lambda node: rows(name_of(node)))
+    def rows(self, days: Days) -> str:
+        return self.resolve(self.table.query.text, days)
 
     def kept(self, days: Collection[date]) -> Kept:
-        """Counts the rows, and trusts no calendar. They are counted last: if all are there now, all were read."""
+        """Finds the days whose inputs have lost rows. It runs last: rows that are there now were there when read."""
         read = (self.catalog.get(name, ClickHouseTable) for name in self.table.reads)
-        counts = {
-            other.name: census(self.session, other, other.rows, days) for other in read if other.keep_days and days
-        }
+        counts = {t.name: self.session.census(t.rows, t.day_sql, days) for t in read if t.keep_days and days}
         if not counts:
             return Kept()
         known, expired, input_rows = self.ledger.days(self.table.name), set(), {}

@@ -1,29 +1,34 @@
-"""Stage, check, swap: the load of a ClickHouse table that is refreshed by partition."""
+"""The load of a copy or a summary: its due days are built in a stage, checked there, and swapped in."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import TypeVar
 
 from asset_checks.check import Finding
+from asset_checks.figures import ValuesFit
 from asset_checks.reconciliation import Reconciliation
 from asset_checks.run import run_checks
+from dwh_assets.analysis.query import name_of, parse
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.clickhouse.swapped import SwappedTable
-from dwh_assets.catalog.clickhouse.table import Store
+from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad, change_of
 from dwh_assets.loading.pipeline import Checked, Entry
 from dwh_assets.loading.state.change_log import unseen
 from dwh_assets.loading.state.ledger import Day, write_days
 from dwh_assets.loading.verdict import Verdict
-from resources import clock
-from resources.clickhouse.sql import listed, literal, on_days, stamp
+from resources.clickhouse.destination import ClickHouseDestination
+from resources.clickhouse.sql import on_days
+from resources.destination import Readable, Rows
 from resources.errors import DwhError
 from resources.sql import NO_DAY
 
 S = TypeVar("S", bound=SwappedTable, covariant=True)
-# None stands for all of them.
+# Some days of a table, or None for all of them.
 Days = frozenset[date] | None
 
 
@@ -38,29 +43,33 @@ class Kept:
 
 class Swap(ClickHouseLoad[S]):
     @abstractmethod
-    def has_days_of_inputs(self) -> bool:
-        """Whether a change in a day of an input affects that day here, and no other."""
+    def rows(self, days: Days) -> Rows | str:
+        """Returns the rows of those days, or a SELECT that computes them on ClickHouse."""
 
-    @abstractmethod
-    def fill(self, into: str, stamps: str, days: Days) -> None:
-        """`into` names the stage and its columns, and `stamps` are the values of the last two."""
-
-    def resolve(self, select: str, days: Days) -> str:
-        return select
-
-    def reconcile(self, rows: str, days: Days) -> list[Finding]:
+    def compare(self, stored: Readable, days: Days) -> list[Finding]:
+        """Returns the ways in which the staged or published rows differ from those of another database."""
         return []
 
     def kept(self, days: Collection[date]) -> Kept:
         return Kept()
 
+    @cached_property
+    def destination(self) -> ClickHouseDestination:
+        return ClickHouseDestination(self.session, self.table.store, self.table.day, self.request.run_id)
+
     def stage(self) -> Checked:
         table, scope = self.table, self._scope()
-        self._staged: dict[date, int] = {}
-        self._days, findings = set[date](), []
+        self._staging, self._staged, self._days, findings = ExitStack(), dict[date, int](), set[date](), []
         if scope is None or scope:
-            self._staged = self._fill_stage(scope)
-            findings = self._check(self._stage.dist, scope)
+            self._stage = stage = self._staging.enter_context(self.destination.stage(self.rows(scope)))
+            self._staged = self.census(stage.store.dist)
+            if scope and (stray := {*self._staged, *stage.misfits} - scope):
+                raise DwhError(f"the inputs' rows of other days gave rows for {min(stray)}. Correct the table file.")
+            # A day that lacks its misfits would also fail the comparisons, which would only hide the cause.
+            findings = [
+                found for found in self._check(stage, stage.store.dist, scope) if found.day not in stage.misfits
+            ]
+            findings += ValuesFit().report(stage.misfits, table.types)
             self._days = {*self._staged, *self.census(table.rows, scope), *(finding.day for finding in findings)}
             self._days |= {day for day in self.ledger.days(table.name) if scope is None or day in scope}
             self._days |= set() if table.day else {NO_DAY}
@@ -73,10 +82,8 @@ class Swap(ClickHouseLoad[S]):
             # A swap that is cut short can leave old rows beside new ones, so these days stay due until it has ended.
             with self.ledger.writing(table.name) as books:
                 write_days(books, table.name, {day: replace(known.get(day, Day()), revisit=True) for day in good})
-            self.session.replace_days(table.store.rep, good, self._stage.rep)
-            self.session.await_replicas(table.store.rep)
-        if self._staged:
-            self.session.truncate(self._stage.rep)
+            self._stage.replace_days(good)
+        self._staging.close()
         days = {day: Day(rows=self._staged.get(day, 0), input_rows=kept.input_rows.get(day, {})) for day in good}
         change = change_of(days, known)
         days |= {day: replace(known[day], revisit=False) for day in (self._days - good) & known.keys()}
@@ -87,14 +94,10 @@ class Swap(ClickHouseLoad[S]):
         return []
 
     def audit(self) -> Checked:
-        findings = self._check(self.table.rows, None)
+        findings = self._check(self.destination, self.table.rows, None)
         days = {*self.ledger.days(self.table.name), *(finding.day for finding in findings)}
         days -= self.kept(days).expired
         return self.audited(days, (finding for finding in findings if finding.day in days))
-
-    @property
-    def _stage(self) -> Store:
-        return self.table.store.stage()
 
     def _scope(self) -> Days:
         table = self.table
@@ -103,25 +106,23 @@ class Swap(ClickHouseLoad[S]):
         days |= self.request.days_of(table) | {day for change in changes for day in change.days}
         if self.ledger.table(table.name).version != table.version or any(change.bulk for change in changes):
             return None
-        return None if days and not self.has_days_of_inputs() else frozenset(days)
+        return None if days and not table.has_days_of_inputs else frozenset(days)
 
-    def _fill_stage(self, scope: Days) -> dict[date, int]:
-        stage = self._stage
-        self.session.truncate(stage.rep)
-        stamps = f"{literal(self.request.run_id)}, toDateTime64({literal(stamp(clock.now()))}, 3, 'UTC')"
-        self.fill(f"{stage.dist} ({listed(self.table.stored)})", stamps, scope)
-        self.session.await_replicas(stage.rep)
-        staged = self.census(stage.dist)
-        if scope and (stray := staged.keys() - scope):
-            raise DwhError(f"the inputs' rows of other days gave rows for {min(stray)}. Correct the table file.")
-        return staged
-
-    def _check(self, rows: str, days: Days) -> list[Finding]:
-        within, checks = (
-            f"(SELECT * FROM {rows} WHERE {on_days(self.table.day_sql, days)})",
-            checks_of(self.table, self.catalog),
-        )
+    def _check(self, stored: Readable, rows: str, days: Days) -> list[Finding]:
+        checks, within = checks_of(self.table, self.catalog), self._within(self.table, rows, days)
         sides = {c.query: (within, f"({self.resolve(c.query, days)})") for c in checks if isinstance(c, Reconciliation)}
-        return self.reconcile(within, days) + run_checks(
-            self.session, checks, replace(self.subject(within), counterparts=sides)
-        )
+        subject = replace(self.subject(within), counterparts=sides)
+        return self.compare(stored, days) + run_checks(self.session, checks, subject)
+
+    def resolve(self, select: str, days: Days) -> str:
+        """Has each table of the SELECT read as a subquery over those days of all shards, so a join needs no GLOBAL."""
+
+        def rows(name: str) -> str:
+            table = self.catalog.get(name, ClickHouseTable)
+            return self._within(table, table.rows, days)
+
+        return parse(select, self.table.dialect).reading(lambda node: rows(name_of(node)))
+
+    @staticmethod
+    def _within(table: ClickHouseTable, rows: str, days: Days) -> str:
+        return f"(SELECT * FROM {rows} WHERE {on_days(table.day_sql, days)})"
