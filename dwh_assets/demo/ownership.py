@@ -13,7 +13,8 @@ from dwh_assets.catalog.project import example_folder
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.demo import messages, payments, source
 from dwh_assets.project import Project
-from dwh_assets.schema import clickhouse_drift, migrations
+from dwh_assets.schema import migrations
+from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.effects import has_rows
 from dwh_assets.schema.migrations import Migration, read_series
 from dwh_assets.schema.shapes import shapes

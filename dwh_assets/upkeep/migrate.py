@@ -11,9 +11,10 @@ from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state import migrated, pairing
 from dwh_assets.project import Project
-from dwh_assets.schema import clickhouse_drift, drift, migrations
-from dwh_assets.schema.clickhouse import migrate_clickhouse
-from dwh_assets.schema.clickhouse_drift import SERIES, identity
+from dwh_assets.schema import drift, migrations
+from dwh_assets.schema.clickhouse import drift as clickhouse_drift
+from dwh_assets.schema.clickhouse.drift import SERIES, identity
+from dwh_assets.schema.clickhouse.migrations import migrate_clickhouse
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.effects import Effects, effects_of, row_count
 from dwh_assets.schema.irreplaceable import data_lost

@@ -11,7 +11,7 @@ from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state.migrated import loaded_versions
 from dwh_assets.project import Project
-from dwh_assets.schema import clickhouse
+from dwh_assets.schema.clickhouse import migrations as clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_layouts
 from dwh_assets.schema.drift import differences
 from dwh_assets.schema.effects import effects_of

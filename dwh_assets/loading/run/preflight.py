@@ -8,7 +8,7 @@ from dwh_assets.catalog.table import SourceTable, WarehouseTable
 from dwh_assets.loading.run.due import those_that
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state import pairing
-from dwh_assets.schema import clickhouse_drift
+from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.drift import differences, refuse_drift, refuse_misread_money
 from resources.errors import UsageError
 

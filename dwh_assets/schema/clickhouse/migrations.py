@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.schema.clickhouse_drift import RECORD, differences, objects, pending_in_clickhouse
-from dwh_assets.schema.clickhouse_losses import destructive
+from dwh_assets.schema.clickhouse.drift import RECORD, differences, objects, pending_in_clickhouse
+from dwh_assets.schema.clickhouse.losses import destructive
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step, by_table, missing_layers
 from dwh_assets.schema.drift import Difference
