@@ -13,7 +13,7 @@ _SHOWN = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Remarks(Check):
-    """Lists what a load has met: files, or keys."""
+    """A check whose finding is a list of remarks on files or keys, which the load makes as it reads."""
 
     loads_only = True
 
@@ -63,5 +63,5 @@ FILES_HAVE_MESSAGES = Remarks(
 REJECTS_ARE_KEPT = FiguresMatch(
     name="rejects_are_kept", description="A day that has not expired has all its rejects.", on_failure="warn"
 )
-# A load inserts by key, so only damage can break it.
+# A load keeps one message for each key, so only an audit can find a repeated one.
 ONE_PER_KEY = _OnePerKeyInAudits()

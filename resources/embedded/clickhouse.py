@@ -31,7 +31,7 @@ class EmbeddedClickHouse:
 
     @contextmanager
     def client(self) -> Iterator[Any]:
-        """The clients of one process share the engine. It closes with the last, and the next process has its turn."""
+        """Gives a client. Those of one process share the engine, and other processes wait until the last closes."""
         import clickhouse_connect
 
         with self._turn():

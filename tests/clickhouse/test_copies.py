@@ -1,5 +1,6 @@
 """A copy equals its table in every value, or holds the day and names the column."""
 
+import os
 from datetime import date
 
 import pytest
@@ -9,11 +10,12 @@ from resources.errors import UsageError
 from resources.sql import NO_DAY
 from tests.clickhouse.feeds import Feeds, write_draft
 from tests.shop import DAY, table_file
+from tests.site import run_sql
 
 SOURCE = """
 CREATE TABLE people (id integer, day date, name text, born date, scores integer[], until timestamptz, weight float8);
 INSERT INTO people VALUES
-    (1, %s, 'Ann', '1980-01-01', '{1,2}', '9999-12-31 23:59:59+00', 'NaN'),
+    (1, %s, 'Zebediah', '1980-01-01', '{1,2}', '9999-12-31 23:59:59+00', 'NaN'),
     (2, %s, 'Bob', '1990-01-01', '{}', '2025-03-04 10:00:00.5+00', 0.1),
     (3, %s, 'Eve', '2000-01-01', '{3}', NULL, -1e300)
 """
@@ -108,17 +110,17 @@ def test_an_audit_tells_any_changed_value_and_names_its_column(people):
     people.site.sync()
     with people.project.engines.clickhouse.session() as session:
         for damage, cause in {
-            "name = 'ann' WHERE id = 1": "the values of name differ",
+            "name = 'zebediah' WHERE id = 1": "the values of name differ",
             "born = born + 1, weight = 0.10000000000000002 WHERE id = 2": "the values of born, weight differ",
             "scores = [2, 1] WHERE id = 1": "the values of scores differ",
             "until = NULL WHERE id = 2": "the values of until differ",
-            "name = if(id = 1, 'Bob', 'Ann') WHERE id < 3": "the values of name differ",
+            "name = if(id = 1, 'Bob', 'Zebediah') WHERE id < 3": "the values of name differ",
         }.items():
             session.execute(f"ALTER TABLE ads.people_rep UPDATE {damage}")
             [fault] = people.faults("ads.people")
             assert f"{DAY[0]}: copy_matches_source fails" in fault
             assert cause in fault
-            assert "ann" not in fault.lower()
+            assert "zebediah" not in fault.lower()
             people.site.run("ads.people", days=[DAY[0]])
     assert people.faults("ads.people") == []
 
@@ -139,3 +141,28 @@ def test_a_summary_holds_a_day_whose_value_would_wrap_round(people):
     [failure] = site.sync()["dm.points"].failures
     assert "points has 1 value that UInt8 cannot hold" in failure
     assert people.rows("SELECT day, points FROM dm.points_v") == [(DAY[0], 3)]
+
+
+def test_a_personal_value_stays_masked_through_a_copy_and_a_summary(people):
+    site = people.site
+    summary = """engine: clickhouse\nkey: [who]\ncolumns: {who: String, n: UInt8}\nchecks: {few: n < 1}
+        */ SELECT upper(name) AS who, count() AS n FROM ads.people GROUP BY who"""
+    site.write("dm.names", table_file(summary))
+    site.write("dm.numbers", table_file(summary.replace("upper(name)", "toString(toInt8(name))")))
+    define_copy(site)
+    failed = site.dwh("sync", "--select", "+dm.names", status=1)
+    broken = site.dwh("sync", "--select", "dm.numbers", status=1)
+    site.dwh("report", "--output", site.folder / "report.html")
+    assert "3 rows fail few" in failed.stdout + failed.stderr
+    assert "CANNOT_PARSE_TEXT" in broken.stdout + broken.stderr
+    logged = run_sql(os.environ["DWH_DAGSTER_DSN"], "SELECT string_agg(event, ' ') FROM event_logs")[0][0]
+    assert "CANNOT_PARSE_TEXT" in logged
+    for text in (
+        failed.stdout,
+        failed.stderr,
+        broken.stdout,
+        broken.stderr,
+        logged,
+        (site.folder / "report.html").read_text(),
+    ):
+        assert "zebediah" not in text.lower()

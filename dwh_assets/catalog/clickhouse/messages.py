@@ -20,7 +20,7 @@ _FILE = Column(type="LowCardinality(String)", doc="The file, below the feed's fo
 _LINE = Column(type="UInt64", doc="The line's number in the file, from 1")
 _PLACE = (LOAD_TS, "file_name", "line_no")
 _LINES = {"file_name": _FILE, "line_no": _LINE, "raw_text": Column(type="String", doc="The line as it came")}
-# Rows that are read once and soon dropped do not repay the merging of large parts.
+# These rows are read once and soon dropped, so merging them into large parts would be wasted work.
 _FEW_MERGES = {"max_bytes_to_merge_at_max_space_in_pool": 8 << 20}
 
 
@@ -128,12 +128,12 @@ class MessageTable(ClickHouseTable):
 
     @property
     def store(self) -> Store:
-        # A row is inserted only to outrank the one before it, and sharding by the key makes the two meet.
+        # A key's newer row replaces its older one when parts merge. Sharding by the key puts both on one shard.
         return Store(self.name, self.types, self.key, None, hashed(self.key), engine="ReplacingMergeTree")
 
     @property
     def parsed(self) -> Store:
-        """Where a load keeps every line with its fate, until it has checked them."""
+        """The scratch store in which a load keeps every parsed line and its fate, until it has checked them."""
         verdict = {
             "_fate": "LowCardinality(String)",
             "_field": "LowCardinality(String)",

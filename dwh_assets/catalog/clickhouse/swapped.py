@@ -31,7 +31,7 @@ class CopyHeader(SwappedHeader):
 
 
 class SummaryHeader(SwappedHeader):
-    # Each of its days is computed from that day of its inputs alone.
+    # Each day of the summary is computed from the same day of its inputs alone.
     same_days: bool = False
     adds_up: dict[CheckName, Totals] = Field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""What all tables on ClickHouse share, and the objects that store one."""
+"""What all kinds of table on ClickHouse share."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$"
 
 
 def stamps(who: str, when: str) -> dict[str, Column]:
+    """Returns the two columns that the loader adds to every table, with those descriptions."""
     return {LOAD_ID: Column(type="String", doc=who), LOAD_TS: Column(type="DateTime64(3, 'UTC')", doc=when)}
 
 
@@ -67,7 +68,7 @@ class ClickHouseTable(Table):
 
     @property
     def rows(self) -> str:
-        """What follows FROM to read the published rows."""
+        """The SQL after FROM that reads the published rows, once each."""
         return self.store.dist + " FINAL" * (self.store.engine == "ReplacingMergeTree")
 
     @property
@@ -76,7 +77,7 @@ class ClickHouseTable(Table):
 
     @property
     def keep_days(self) -> int | None:
-        """How long after its day a row expires."""
+        """How many days after its own a row expires, or None if it never does."""
         return None
 
     @cached_property

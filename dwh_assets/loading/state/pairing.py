@@ -1,4 +1,4 @@
-"""The warehouse's ledger describes one ClickHouse. Beside any other, it would skip rows or take files twice."""
+"""Ties the ledger to the one ClickHouse that it describes. With another, loads would skip rows or take files twice."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ _RECORDS = ("tables", "days", "publishes", "message_files", "message_arrivals", 
 
 
 def forget(session: Session, tables: Sequence[str]) -> None:
-    """For an empty ClickHouse: its tables are due in full, and the files still in the landing folder are new."""
+    """Clears the ledger for an empty ClickHouse, so that its tables are rebuilt and landed files are taken again."""
     with bookkeeping(session):
         for record in (*(f"meta.{name}" for name in _RECORDS), "dq.results"):
             session.execute(f"DELETE FROM {record} WHERE table_name = ANY(%s::text[])", [list(tables)])

@@ -24,9 +24,9 @@ from resources.sql import Statements
 
 SQL = Statements(__file__)
 _REJECTED = among("_fate", ERROR_CLASSES)
-# Fewer do not repay the compiling of a pattern for the usual line.
+# For fewer lines than this, compiling a pattern for the usual line costs more than it saves.
 _MANY_LINES = 1_000_000
-# By the stamp of an arrival, how many lines have each fate. See parse.sql.
+# For each arrival's _load_ts, how many of its lines have each fate. parse.sql lists the fates.
 Fates = Mapping[str, Counter[str]]
 
 
@@ -53,7 +53,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         name, record = self.table.name, self.ledger.table(self.table.name)
         self._due, self._notes = due, _ = self._plan()
         stored = self.session.value(f"SELECT count() FROM {self.table.store.dist}") if due else 0
-        # Some of these lines may be published already.
+        # After a kill, a held day or a backfill, some of these lines may be published already.
         again = record.due or bool(stored and not record.version) or any(a.is_parsed is not None for a in due)
         self._again = again or bool(self.ledger.unpublished_days(name))
         self._fates = self._parse(due, self._again, stored) if due else {}
@@ -81,7 +81,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         return self.audited({*recorded, *found}, findings)
 
     def _plan(self) -> tuple[list[Arrival], tuple[str, ...]]:
-        """Lines are parsed again only where the raw table still has all of their arrival."""
+        """Returns the arrivals to parse, and notes. One is parsed again only if the raw table has all its lines."""
         session, request = self.session, self.request
         kept = message_files.arrivals(self.ledger, self._raw.name, self.table.name)
         chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in request.days]
@@ -89,10 +89,14 @@ class Parse(ClickHouseLoad[MessageTable]):
         whole = {arrival for arrival in chosen if counts.get(stamp(arrival.at)) == arrival.lines}
         expired = (request.days & self.ledger.days(self.table.name).keys()) - {arrival.day for arrival in kept}
         expired |= {arrival.day for arrival in chosen if arrival not in whole}
-        notes = tuple(f"{self.table.name}, {day}: what came of its expired lines stays." for day in sorted(expired))
+        notes = tuple(
+            f"{self.table.name}, {day}: its lines have expired, so their messages stay as they are."
+            for day in sorted(expired)
+        )
         return [arrival for arrival in kept if not arrival.is_parsed or arrival in whole], notes
 
     def _parse(self, due: Sequence[Arrival], again: bool, stored: int) -> Fates:
+        """Fills the parsed store with each line and its fate, and counts the fates."""
         session = self.session
         table, parsed, these = self.table, self.table.parsed, arrived(arrival.at for arrival in due)
         lines, count = f"{self._raw.rows} WHERE {these}", sum(arrival.lines for arrival in due)
@@ -122,7 +126,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         ]
         files = message_files.of_arrivals(self.ledger, self._raw.name, (arrival.at for arrival in due))
         sizes = {(stamp(file.arrived_at), file.name): file for file in files}
-        hopeless = [
+        all_rejected = [
             (day_of(file.arrived_at), f"every line of {name} is rejected, {_why(*first)}", count)
             for moment, name, count, first in session.rows(SQL.rejects_by_file(parsed, _REJECTED))
             if (file := sizes.get((moment, name))) and file.lines == count
@@ -130,7 +134,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         return [
             *checks.LINES_ARE_ACCOUNTED_FOR.compare_counts("lines", expected, found),
             *checks.KEYS_ARE_KNOWN.report(unknown),
-            *checks.FILES_HAVE_MESSAGES.report(hopeless),
+            *checks.FILES_HAVE_MESSAGES.report(all_rejected),
         ]
 
     def _insert(self, good: Sequence[Arrival], fates: Fates, load_id: str) -> None:
@@ -149,10 +153,11 @@ class Parse(ClickHouseLoad[MessageTable]):
     def _check_published(
         self, good: Sequence[Arrival], fates: Fates, again: bool
     ) -> tuple[dict[date, Day], Change, list[Finding]]:
+        """Counts what was written. Returns the days' new records, the change, and any lines unaccounted for."""
         table, known, these = self.table, self.ledger.days(self.table.name), arrived(arrival.at for arrival in good)
         total: Counter[str] = sum((fates[stamp(arrival.at)] for arrival in good), Counter())
         if again or total["replaces"]:
-            # Rows of any day may have given way, and only the whole table tells which.
+            # A message of any day may have been replaced, so the whole table is counted.
             published = _by_arrival(self.session, table.rows, "true")
             rows = Counter(dict.fromkeys(known, 0))
             for moment, count in published.items():

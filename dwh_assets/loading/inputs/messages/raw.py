@@ -1,4 +1,4 @@
-"""The load of a feed's raw table: each new file's lines, once."""
+"""The load of a feed's raw table, which takes the lines of each new file exactly once."""
 
 import time
 from collections import defaultdict
@@ -69,10 +69,8 @@ class RawLines(ClickHouseLoad[RawTable]):
         if total:
             rows = days[today].rows + total
             days[today] = replace(days[today], rows=rows, source=Fingerprint(rows))
-        change, also = (
-            Change(total, days={today: total} if total else {}),
-            [partial(message_files.end_arrival, name, moment, total, files)],
-        )
+        change = Change(total, days={today: total} if total else {})
+        also = [partial(message_files.end_arrival, name, moment, total, files)]
         # A file that was refused before keeps its day held, and no longer stops the run that brings other files.
         is_refused = any(record.state == "refused" for record in records)
         self.written = Entry(change, days, judged=days, rebuilt=days, stops_dependants=is_refused, also=also)
@@ -94,7 +92,7 @@ class RawLines(ClickHouseLoad[RawTable]):
         return unparsed | super().still_needed(days) if parsers else days
 
     def _look(self, retry_on: Collection[date] = ()) -> tuple[list[LandedFile], list[FileRecord], list[FileRecord]]:
-        """The files to read, the open records that stand, and those whose file has changed or gone."""
+        """Returns the files to read, and the records of files not taken: those still true, and those now outdated."""
         landed = landed_files(self.engines.settings.landing_dir / self.table.header.feed, lines.SUFFIXES)
         present = {(file.name, file.size, file.mtime): file for file in landed}
         standing, gone = [], []
@@ -140,7 +138,7 @@ class RawLines(ClickHouseLoad[RawTable]):
         return records, parcels
 
     def _take(self, parcels: Sequence[Parcel], moment: datetime, total: int) -> bool:
-        """Returns False if a writer came back to one of the files. Then no line of any is kept."""
+        """Inserts the lines. If a file has changed meanwhile, it removes them all again and returns False."""
         store, session = self.table.store, self.session
         message_files.begin_arrival(self.ledger, self.table.name, moment)
         into = f"{store.dist} ({listed(store.columns)})"
@@ -171,7 +169,7 @@ class RawLines(ClickHouseLoad[RawTable]):
             message_files.forget_abandoned(self.ledger, self.table.name)
 
     def _next_moment(self) -> datetime:
-        """Later than every arrival before it, even if the clock was set back."""
+        """Returns this arrival's moment, which is later than all before it even if the clock was set back."""
         now, last = clock.now(), message_files.last_arrival(self.ledger, self.table.name)
         now = now.replace(microsecond=now.microsecond // 1000 * 1000)
         return max(now, last + timedelta(milliseconds=1)) if last else now

@@ -1,4 +1,4 @@
-"""The load of a feed's rejects. The parse has written them, in its one pass; this counts, announces and expires."""
+"""The load of a feed's rejects. The parse has written the rows, so this only counts them and expires old days."""
 
 from asset_checks.check import Finding
 from asset_checks.messages import REJECTS_ARE_KEPT

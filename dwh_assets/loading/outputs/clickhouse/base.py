@@ -63,7 +63,7 @@ class ClickHouseLoad(ABC, Generic[C]):
         return self.engines.clickhouse.session({**self.tuning, **own, "log_comment": f"dwh {self.table.name}"})
 
     def stage(self) -> Checked:
-        """A load that writes its rows where they stay has nothing to stage."""
+        """Raw lines and rejects are written straight into their tables, so their loads stage nothing."""
         return Checked()
 
     @abstractmethod
@@ -79,7 +79,7 @@ class ClickHouseLoad(ABC, Generic[C]):
     def audit(self) -> Checked: ...
 
     def audited(self, days: Iterable[date], findings: Iterable[Finding], lagging: Collection[date] = ()) -> Checked:
-        """A difference from another table is no fault while this one has yet to follow it."""
+        """Returns an audit's result. A difference from an input is no fault while the table is behind that input."""
         name = self.table.name
         lagging = lagging or (self.ledger.unfinished_days(name) if self.table.inputs else ())
 
@@ -110,6 +110,7 @@ class ClickHouseLoad(ABC, Generic[C]):
         return old and old - self.still_needed(old)
 
     def still_needed(self, days: set[date]) -> set[date]:
+        """Returns the days that must not expire yet, because a table that reads them has not caught up."""
         name, needed = self.table.name, set()
         for reader in self.catalog.readers[name]:
             if self.ledger.table(reader).seen.get(name, 0) != self.ledger.table(name).seq:
@@ -118,7 +119,7 @@ class ClickHouseLoad(ABC, Generic[C]):
         return needed
 
     def expire(self) -> None:
-        """Whole days go at once. A TTL would take a day in pieces, and whether or not it has been read."""
+        """Drops expired days whole. A TTL would remove a day in pieces, even before its readers had loaded it."""
         if days := self.expiring():
             self.session.drop_days(self.table.store.rep, days)
             known = self.ledger.days(self.table.name)
