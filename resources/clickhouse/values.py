@@ -122,6 +122,10 @@ def _parsed(text: str, type_name: str) -> str:
         value = f"CAST(toDateTime64OrNull({text}, {moment['digits'] or 0}, 'UTC'), {literal(f'Nullable({base})')})"
     elif form.kind in ("float32", "float64"):
         value = f"to{base}(reinterpretAsFloat64(reverse(unhex({text}))))"
+    elif base.startswith("Enum"):
+        # Version 24.8 raises an error for an unknown label, even in accurateCastOrNull.
+        labels = ", ".join(re.findall(r"'(?:[^'\\]|\\.)*'", base))
+        value = f"CAST(if({text} IN ({labels}), {text}, NULL), {literal(f'Nullable({base})')})"
     else:
         value = text if base == "String" else f"accurateCastOrNull({text}, {literal(base)})"
     return _or_default(value, type_name)

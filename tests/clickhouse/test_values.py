@@ -70,6 +70,8 @@ CASES = [
     ("jsonb", "String", {'{"a":1.0}': '{"a": 1.0}'}, []),
     ("text", "FixedString(3)", {"abc": "abc", "é": "é"}, ["abcd", "éé"]),
     ("text", "Enum8('a' = 1, 'b c' = 2)", {"b c": "b c"}, ["A", "1", "", NULL]),
+    ("text", "Nullable(Enum16('it''s' = 300))", {"it's": "it's", NULL: "NULL"}, ["its"]),
+    ("text[]", "Array(Enum8('a' = 1))", {"{a,a}": "['a','a']"}, ["{a,b}"]),
     ("uuid", "UUID", {"A" * 32: "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"}, [NULL]),
     ("text", "UUID", {}, ["zzzzzzzz-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "a"]),
     ("inet", "IPv4", {"192.0.2.1": "192.0.2.1"}, ["192.0.2.0/24", "2001:db8::1"]),
