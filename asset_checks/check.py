@@ -1,6 +1,7 @@
 """What every check is, and what it reports."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -8,7 +9,7 @@ from enum import Enum, auto
 from typing import ClassVar, Literal
 
 from asset_checks.subject import Reader, Subject
-from resources.sql import Statements
+from resources.sql import Statements, quote
 
 SQL = Statements(__file__)
 SAMPLE_ROWS = 5
@@ -43,6 +44,8 @@ class Finding:
     # A further sentence for the message, and a query with which a person can find the rows again.
     hint: str = ""
     query: str | None = None
+    # The digest of an accepted finding of which this one is the same, or a part.
+    succeeds: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +116,16 @@ class RowCheck(Check):
         bad = "(" + (" OR ".join(f"({predicate})" for _, predicate in self.conditions(subject)) or "false") + ")"
         # A value that did not cast is reported as that, and not again as missing.
         return f"({bad} AND r._bad_column IS NULL)" if subject.staging.has_bad_values else bad
+
+    def evidence(self, subject: Subject) -> list[str]:
+        """The key and the columns that the check reads. A change of any other leaves an offending row the same."""
+        sql = " ".join([self.joins(subject), *(predicate for _, predicate in self.conditions(subject))]).lower()
+        is_read = (
+            name
+            for name in subject.table.types
+            if re.search(rf"(?<!\w){re.escape(quote(name)[1:-1].lower())}(?!\w)", sql)
+        )
+        return list(dict.fromkeys([*subject.table.key, *is_read]))
 
     def bad_rows(self, subject: Subject) -> str:
         conditions = list(self.conditions(subject))

@@ -27,7 +27,9 @@ def scan(reader: Reader, checks: Sequence[Check], subject: Subject) -> tuple[Sub
         for place, check in enumerate(row_checks, start=3)
         if not any(row[place] for row in scanned) and not check.fails_across_rows(reader, subject)
     ]
-    return replace(subject, census=census, days=subject.days | set(census)), [c for c in checks if c not in passed]
+    doubtful = [check for check in checks if check not in passed]
+    names = frozenset(check.name for check in doubtful)
+    return replace(subject, census=census, days=subject.days | set(census), doubtful=names), doubtful
 
 
 def run_checks(reader: Reader, checks: Iterable[Check], subject: Subject) -> list[Finding]:

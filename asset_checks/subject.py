@@ -53,8 +53,6 @@ class Staging:
     found_parents: frozenset[Parent] = frozenset()
     # The rows carry _bad_column and _raw_value, which are filled where a value did not cast.
     has_bad_values: bool = False
-    # How many published keys the load would delete.
-    vanished: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +62,11 @@ class SourceFigures:
     days: Mapping[date, Fingerprint]
     published_rows: int
     today: date
+    # By day, the published keys that the load would delete, and those of them that are older than all in the source.
+    gone: Mapping[date, int] = field(default_factory=dict)
+    aged: Mapping[date, int] = field(default_factory=dict)
+    # If the rows come from another database than at the last load: how many of how many would change.
+    foreign_change: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ class Subject:
     days: frozenset[date] = frozenset()
     census: Mapping[date, Fingerprint] = field(default_factory=dict)
     staging: Staging = Staging()
+    # The names of the checks that the scan of the rows has not shown to pass.
+    doubtful: frozenset[str] = frozenset()
     source: SourceFigures | None = None
     # In an audit, the rows that a build from scratch gives.
     expected: str | None = None

@@ -11,6 +11,9 @@ compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: No
 # Of what steps log. The UI has every event whatever this says.
 python_logs: {python_log_level: INFO}
 
+# Otherwise one sensor that compares a large source would keep all the others waiting.
+sensors: {use_threads: true, num_workers: 8}
+
 run_queue: {dequeue_interval_seconds: 1}
 # Ends a run that was killed while it was starting or being cancelled.
 run_monitoring: {enabled: true, start_timeout_seconds: 300, cancel_timeout_seconds: 120, poll_interval_seconds: 30}

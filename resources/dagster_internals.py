@@ -26,7 +26,7 @@ from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, Postgr
 
 from resources.settings import Settings
 
-_ENGINES: dict[tuple[str, str], sqlalchemy.Engine] = {}
+_ENGINES: dict[tuple[str, int], sqlalchemy.Engine] = {}
 _EVENT = dg.DagsterEventType
 
 Row = dict[str, Any]
@@ -50,23 +50,24 @@ class _FromSettings:
             is_new = not session.exists(cls._MAIN_TABLE)
         url = sqlalchemy.URL.create("postgresql+psycopg2", query=server.options).render_as_string()
         storage = cls(url, should_autocreate_tables=is_new, inst_data=inst_data)  # type: ignore[call-arg]
-        storage._settings, storage._engine = settings, _pooled_engine(url, settings, "")
+        storage._settings, storage._engine = settings, _pooled_engine(url, settings, 0)
         os.environ.setdefault("DAGSTER_EVENT_BATCH_SIZE", "1000")
         return storage
 
     def optimize_for_webserver(self, statement_timeout: int, pool_recycle: int, max_overflow: int) -> None:
         """The connections are pooled already."""
-        self._engine = _pooled_engine(self.postgres_url, self._settings, f"-c statement_timeout={statement_timeout}")
+        self._engine = _pooled_engine(self.postgres_url, self._settings, statement_timeout)
 
 
-def _pooled_engine(url: str, settings: Settings, timeout: str) -> sqlalchemy.Engine:
+def _pooled_engine(url: str, settings: Settings, timeout: int) -> sqlalchemy.Engine:
     def connect() -> psycopg2.extensions.connection:
         # Asked for each time, because that starts the embedded server again if it has stopped.
-        options = settings.dagster_storage().options
+        connection: psycopg2.extensions.connection = psycopg2.connect(**settings.dagster_storage().options)
         # An event is a report on work that the warehouse has already committed, so it need not wait for the disk.
-        # Dagster reads the timestamps that the server fills in as UTC.
-        own = f"{options.get('options', '')} -c synchronous_commit=off -c TimeZone=UTC {timeout}"
-        return psycopg2.connect(psycopg2.extensions.make_dsn(**options), options=own)
+        # Dagster reads the timestamps that the server fills in as UTC. A pooler would refuse these as startup options.
+        with connection, connection.cursor() as cursor:
+            cursor.execute(f"SET synchronous_commit = off; SET TimeZone = UTC; SET statement_timeout = {timeout}")
+        return connection
 
     if (url, timeout) not in _ENGINES:
         _ENGINES[url, timeout] = sqlalchemy.create_engine(

@@ -11,14 +11,19 @@ from resources.source import Source
 from resources.warehouse import Warehouse
 
 # The engine of a source, by the scheme of its DSN.
-_SOURCES: dict[str, Callable[[Callable[[], str], str, str], Source]] = {"postgresql": PostgresSource}
+_SOURCES: dict[str, Callable[[Callable[[], str], str, str, float], Source]] = {"postgresql": PostgresSource}
 
 
 def open_source(settings: Settings, name: str) -> Source:
     """A DSN with no scheme of the table is taken for one of the other forms that PostgreSQL's library reads."""
     scheme = dsn.get_secret_value().partition("://")[0] if (dsn := settings.source_dsns.get(name)) else ""
     engine = _SOURCES.get(scheme, PostgresSource)
-    return engine(lambda: settings.source_dsn(name), f"source {name} (DWH_{name.upper()}_DSN)", settings.timezone)
+    return engine(
+        lambda: settings.source_dsn(name),
+        f"source {name} (DWH_{name.upper()}_DSN)",
+        settings.timezone,
+        settings.source_timeout,
+    )
 
 
 @dataclass(frozen=True)

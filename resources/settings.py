@@ -47,6 +47,7 @@ class Settings(BaseModel):
     start_date: date | None = None
     timezone: str = "UTC"
     workers: int = Field(default=3, ge=1, le=32)
+    source_timeout: float = Field(default=300, gt=0)
     source_dsns: dict[str, SecretStr] = {}
     # Apprise URLs, by the name of their variable: DWH_ALERTS and each DWH_ALERTS_<OWNER>.
     alert_urls: dict[str, SecretStr] = {}

@@ -4,16 +4,36 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
-from typing import IO, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from resources.errors import DwhError
 
 # The columns that an extracted row has after its own.
 SOURCE_MOMENT, SOURCE_DAY, SOURCE_HASH = "src_created_at_ts", "src_date", "src_hash"
+# A moment from this one on, such as `infinity`, gives no day.
+END_OF_DAYS = "'9999-01-01'"
 
 
 class UnreadableQuery(DwhError):
     """The source lacks a table, a column or a privilege that a SELECT needs."""
+
+
+class GaveWay(DwhError):
+    """A read was ended because a writer on the source was waiting for it. It can be repeated."""
+
+
+class BadText(DwhError):
+    """A row has text that is not valid in the source's encoding."""
+
+    def __init__(self, column: str, key: Mapping[str, str]) -> None:
+        super().__init__(f"the column {column} has a byte that is not UTF-8")
+        self.key = key
+
+
+class Rows(Protocol):
+    """A stream of rows in COPY's binary format."""
+
+    def read(self, size: int, /) -> bytes: ...
 
 
 class Fingerprint(NamedTuple):
@@ -39,10 +59,16 @@ class SourceQuery:
     day_column: str | None = None
     parent: "SourceQuery | None" = None
     parent_on: tuple[tuple[str, str], ...] = ()
+    # A row that is dated earlier has no day, and another hash than it would have with one.
+    first_day: date = date(1, 1, 2)
 
 
 class Snapshot(Protocol):
     """A source as it was at one moment. Several threads may read it at once."""
+
+    @property
+    def database(self) -> str:
+        """A digest that differs if the DSN leads to another database."""
 
     def changed_types(self, query: SourceQuery) -> dict[str, str]:
         """The columns whose type is not the declared one, with the type that each has. Raises UnreadableQuery."""
@@ -50,23 +76,31 @@ class Snapshot(Protocol):
     def columns(self, table: str) -> list[str]:
         """The names of a table's columns."""
 
-    def total(self, query: SourceQuery) -> tuple[Fingerprint, str | None]:
-        """The fingerprint of all rows and, if the query has a day column, its earliest day as text."""
+    def total(self, query: SourceQuery) -> Fingerprint:
+        """The fingerprint of all rows."""
 
     def fingerprints(self, query: SourceQuery, days: Collection[date] | None) -> dict[date, Fingerprint]:
         """The fingerprint of each of those days that has rows. None asks for every day."""
 
     def rows(
         self, query: SourceQuery, days: Collection[date] | None, constants: Sequence[tuple[str, str]] = ()
-    ) -> AbstractContextManager[IO[bytes]]:
-        """Streams those days' rows in COPY's binary format, and raises on leaving the block unless all were sent.
+    ) -> AbstractContextManager[Rows]:
+        """Streams those days' rows, and raises on leaving the block unless all were sent.
 
         A row has its columns as text, its moment, its day, its hash, and then each (value, type) of `constants`.
         """
 
+    def spellings(
+        self, query: SourceQuery, days: Collection[date] | None, parent: SourceQuery, on: Sequence[tuple[str, str]]
+    ) -> list[tuple[str, ...]]:
+        """The values of those days that the source finds equal to a parent's, although their text differs.
+
+        `on` pairs own columns with the parent's. A row has the text of the own ones, and then that of the parent's.
+        """
+
     def sums(
         self, select: str, types: Mapping[str, str], day: str, days: Collection[date] | None
-    ) -> AbstractContextManager[IO[bytes]]:
+    ) -> AbstractContextManager[Rows]:
         """Streams, in the same way, those columns of a SELECT in those types, where its column `day` is in `days`."""
 
 
@@ -74,8 +108,8 @@ class Source(Protocol):
     # How messages call it. A DSN never appears in one.
     name: str
 
-    def snapshot(self, tables: Sequence[str]) -> AbstractContextManager[Snapshot]:
-        """Opens a snapshot in which those tables will be read."""
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Opens a snapshot, which keeps no writer of the source waiting."""
 
     def activity(self, tables: Sequence[str]) -> str:
         """A cheap token that moves soon after rows are written. Equal tokens suggest no change, and prove nothing."""

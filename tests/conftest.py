@@ -147,6 +147,9 @@ def new_site(server_dsn, warehouse_server_dsn, _dagster_dsn):
                 "START_DATE": FIRST_DAY,
                 "TIMEZONE": "UTC",
             }
+            if like:
+                # The copy of the source is another database, and is to count as the same.
+                run_sql(warehouse_dsn, "DELETE FROM meta.facts WHERE name LIKE 'database of %'")
             for name, value in settings.items():
                 patch.setenv(f"DWH_{name}", str(value))
             yield Site(folder, source_dsn, warehouse_dsn), patch

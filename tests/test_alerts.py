@@ -9,14 +9,12 @@ import dagster as dg
 import psycopg2.extensions
 import pytest
 
-from dwh_assets.alerts import alerting, send_alerts
+from dwh_assets.alerts import send_alerts
 from dwh_assets.definitions.alerts import alert_definitions
 from dwh_assets.loading.request import Request
-from dwh_assets.loading.run.due import due_tables
 from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.project import Project
-from resources.errors import DwhError
 from resources.notifier import channels_of
 from resources.settings import Settings
 from tests.report.shop import BUYER, open_shop
@@ -122,12 +120,11 @@ def test_a_held_day_that_comes_to_wait_has_not_recovered(shop, receiver):
 
 
 def test_a_failed_audit_stands_until_its_day_is_rebuilt(shop, receiver):
-    [(day,), _] = shop.rows("UPDATE dm.sales SET amount = 99 WHERE day = '2025-04-01' RETURNING day")
-    run(audit=True), run()
+    shop.rows("UPDATE dm.sales SET amount = 99 WHERE day = '2025-04-01'")
+    run(audit=True), run(audit=True)
     assert receiver.take() == [("all", "Failed: dm.sales")]
-    assert "dwh backfill 2025-04-01 2025-04-01" in receiver.bodies[0]
+    assert "dm.sales, 2025-04-01" in receiver.bodies[0]
 
-    shop.run("dm.sales", days=[day])
     run()
     assert receiver.take() == [("all", "Recovered: dm.sales")]
 
@@ -151,10 +148,7 @@ def test_an_error_is_told_without_the_personal_value_and_no_audit_ends_it(shop, 
 
 def test_an_error_before_any_load_is_that_of_the_first_tables(shop, receiver):
     shop.source("ALTER TABLE orders RENAME TO gone")
-    project = Project.open()
-    tables = set(project.catalog.by_name)
-    with take_turn(project.catalog, project.engines) as turn, pytest.raises(DwhError), alerting(turn, tables, print):
-        due_tables(turn, tables)
+    shop.dwh("sync", status=1)
     assert receiver.take() == [("all", "Failed: stg.orders")]
 
     shop.source("ALTER TABLE gone RENAME TO orders")

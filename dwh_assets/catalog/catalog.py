@@ -4,6 +4,7 @@ import difflib
 import graphlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -82,6 +83,20 @@ class Catalog:
             sources.setdefault(table.header.source, []).extend(map(sql_name_of, table.query.table_nodes))
         return sources
 
+    @cached_property
+    def source_readers(self) -> dict[str, set[str]]:
+        """By source, the tables whose load may query it: its extracts, those that refer to them, and its comparers."""
+        readers: dict[str, set[str]] = {source: set() for source in self.sources}
+        for table in self:
+            if isinstance(table, SourceTable):
+                readers[table.header.source] |= {
+                    table.name,
+                    *(n for n in self.readers[table.name] if not self[n].inputs),
+                }
+            elif isinstance(table, SelectTable) and table.header.matches_source:
+                readers[table.header.matches_source.source].add(table.name)
+        return readers
+
     def upstream(self, names: Iterable[str], depth: int | None = None) -> set[str]:
         """The tables named and all that they read, in turn."""
         return _reach(names, lambda name: self[name].reads, depth)
@@ -122,15 +137,22 @@ class Catalog:
         parent = self.get(reference.table, WarehouseTable)
         return reference.to or ((parent.surrogate_key,) if parent.surrogate_key else parent.key)
 
-    def source_query(self, table: SourceTable) -> SourceQuery:
+    def source_query(self, table: SourceTable, first_day: date) -> SourceQuery:
         header, select = table.header, table.query.as_written().lstrip()
         query = SourceQuery(select, {name: c.type for name, c in header.columns.items()}, table.key, header.partition)
         if not header.dated_through:
-            return query
+            return replace(query, first_day=first_day)
         on = zip(table.dating_reference.columns, self.referred(table.dating_reference), strict=True)
         return replace(
-            query, parent=self.source_query(self.get(header.dated_through, SourceTable)), parent_on=tuple(on)
+            query, parent=self.source_query(self.get(header.dated_through, SourceTable), first_day), parent_on=tuple(on)
         )
+
+    def source_keeps_days(self, table: Table) -> int | None:
+        """After how many days the table's source forgets a row. A table that is dated through another follows it."""
+        if not isinstance(table, SourceTable):
+            return None
+        own, parent = table.header.source_keeps_days, table.header.dated_through
+        return self.source_keeps_days(self[parent]) if own is None and parent else own
 
     def personal(self, table: Table) -> frozenset[str]:
         return self.lineage.personal(table)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from asset_checks.against_source import CountMatchesSource, SourceIsWhole
+from asset_checks.against_source import AfterStartDate, CountMatchesSource, SourceIsWhole
 from asset_checks.check import Check
 from asset_checks.keys import NoStandInKeys, SurrogateKeys, UniqueKey
 from asset_checks.reconciliation import AddsUp, MatchesSelect, SameKeys
@@ -68,6 +68,8 @@ def _structural(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
             yield NoStandInKeys(columns=keys)
     if late := tuple(name for name, column in columns.items() if column.may_arrive_late):
         yield KeysHaveArrived(columns=late)
+    if isinstance(table, SourceTable) and table.header.partition:
+        yield AfterStartDate()
     if table.header.not_empty:
         yield NotEmpty(reads=table.inputs)
     if table.distribution != "replicated":

@@ -106,6 +106,7 @@ class SourceHeader(WarehouseHeader):
     source: Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
     dated_through: str | None = None
     steady: bool = False
+    source_keeps_days: int | None = Field(default=None, ge=0, le=100_000)
     leaves_out: tuple[str, ...] = ()
 
 

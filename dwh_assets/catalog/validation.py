@@ -107,6 +107,8 @@ def _in_source_table(table: SourceTable) -> Iterator[str]:
         yield f"dated_through needs exactly one reference to {header.dated_through}"
     if header.steady and not table.day:
         yield "steady needs a table with days"
+    if header.source_keeps_days is not None and not table.day:
+        yield "source_keeps_days needs a table with days"
 
 
 def _in_select_table(table: SelectTable) -> Iterator[str]:
@@ -202,6 +204,6 @@ def _in_policies(table: WarehouseTable, catalog: Catalog) -> Iterator[str]:
         if name in checks and policy != "block" and checks[name].always_blocks:
             yield f"on_failure: {name} always blocks, because the table cannot hold such rows"
         elif name in checks and policy == "warn" and checks[name].never_publishes:
-            yield f"on_failure: {name} can block or quarantine, because a warning would publish NULL for the value"
+            yield f"on_failure: {name} can block or quarantine, because a warning would publish wrong values"
         elif name in checks and isinstance(policy, Quarantine) and not isinstance(checks[name], RowCheck):
             yield f"on_failure: {name} does not judge single rows, so it cannot quarantine them"

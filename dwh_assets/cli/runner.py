@@ -11,12 +11,14 @@ from datetime import date, timedelta
 from typing import Self
 
 from dwh_assets.alerts import alerting, send_alerts
+from dwh_assets.catalog.table import SourceTable
 from dwh_assets.cli.engine_settings import read_settings
 from dwh_assets.cli.selection import select
 from dwh_assets.loading.request import Outcome, Request
-from dwh_assets.loading.run.due import runs_of_sync
+from dwh_assets.loading.run.due import runs_of_sync, stranded, unreadable_extracts
 from dwh_assets.loading.run.scheduler import NotStarted, Scheduler
 from dwh_assets.loading.run.turn import Turn, take_turn
+from dwh_assets.loading.state.faults import failed_audits
 from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
 from dwh_assets.terminal import printable
@@ -44,14 +46,19 @@ class Runner:
     def sync(self) -> int:
         catalog, has_run = self.project.catalog, False
         with self._turn() as turn:
+            if unreadable := unreadable_extracts(turn, self.tables):
+                _warn([*dict.fromkeys(map(str, unreadable.values()))])
+                _warn(send_alerts(turn, {name: str(error) for name, error in unreadable.items()}))
+                self._broken |= unreadable.keys()
             for tables in runs_of_sync(turn, self.tables, self._broken):
                 has_run = True
                 if self._run(turn, tables=tables):
                     break
-                self._broken |= self._stranded(turn)
-            if not self._broken:
+            if has_run and (others := stranded(turn, self._broken) & self.tables):
+                _warn([f"Not loaded until the errors above are mended: {_tables(others)} downstream. See dwh status."])
+            if not self._broken.difference(unreadable):
                 # Ends the errors of tables that are no longer due, and tries unsent alerts again.
-                _warn(send_alerts(turn, dict.fromkeys(self.tables)))
+                _warn(send_alerts(turn, dict.fromkeys(self.tables - self._broken)))
             days = [
                 day
                 for table in catalog
@@ -59,26 +66,16 @@ class Runner:
                 for day in turn.ledger.unpublished_days(table.name).values()
             ]
             held = [day.reason for day in days if day.state == "held"]
-            if not has_run:
+            if not has_run and not unreadable:
                 print("Nothing has changed.")
                 _warn(turn.detector.notices)
+            _warn(abridged([message for name, message in failed_audits(turn.ledger) if name in self.tables]))
             # An earlier run, such as a sensor's, may have held the day.
             reasons = held or [day.reason for day in days if not self._failed and not self._broken]
             _warn(abridged([reason for reason in reasons if not any(reason in said for said in self._said)]))
             if days:
                 _warn([f"Days held: {len(held)}. Days waiting: {len(days) - len(held)}. See dwh status."])
-            return int(bool(days or self._broken))
-
-    def _stranded(self, turn: Turn) -> set[str]:
-        """The tables whose first load needs that of a broken one. To try them would bury its error under theirs."""
-        unloaded = [table for table in self.project.catalog if not turn.ledger.table(table.name).version]
-        stranded = self._broken.intersection(table.name for table in unloaded)
-        for table in unloaded:
-            if stranded.intersection(table.inputs):
-                stranded.add(table.name)
-        if others := stranded & self.tables - self._broken:
-            _warn([f"Not loaded until the errors above are mended: {_tables(others)} downstream. See dwh status."])
-        return stranded
+            return max([int(bool(days or self._broken)), *(error.exit_status for error in unreadable.values())])
 
     def backfill(self, first: date, last: date) -> int:
         settings = self.project.settings
@@ -140,9 +137,15 @@ class Runner:
         if error:
             self._broken.add(name)
             self._failed.add(name)
-            _warn(
-                [str(error) if isinstance(error, DwhError) else f"{name}: {error!r}. The run's log has the traceback."]
+            message = (
+                str(error) if isinstance(error, DwhError) else f"{name}: {error!r}. The run's log has the traceback."
             )
+            # A source that is down fails each of its tables with the same words.
+            if (cause := message.removeprefix(f"{name}: ")) not in self._said or not isinstance(
+                self.project.catalog[name], SourceTable
+            ):
+                self._said.add(cause)
+                _warn([message])
             return
         outcome = ended.result()
         if outcome.failures:

@@ -13,7 +13,7 @@ from asset_checks.check import Phase
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import Table
-from dwh_assets.definitions.events import Event, events_of
+from dwh_assets.definitions.events import IS_COMPLETE, Event, events_of
 from dwh_assets.definitions.keys import key_of, name_of
 from dwh_assets.definitions.loader import Loader
 from resources.dagster_internals import as_owner, selected_keys
@@ -43,6 +43,9 @@ def asset_of(
         )
         for check in checks_of(table, catalog)
     ]
+    if table.inputs:
+        description = "No day is held or waiting, here or in a table that this one is built from. It only warns."
+        checks.append(dg.AssetCheckSpec(IS_COMPLETE, asset=spec.key, description=description))
 
     @dg.multi_asset(
         name=table.name.replace(".", "__"),

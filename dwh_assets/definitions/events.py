@@ -12,10 +12,13 @@ from dwh_assets.definitions.partitions import report_days
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, mark
 from dwh_assets.loading.request import Outcome
 from dwh_assets.loading.run.scheduler import Scheduler
+from dwh_assets.loading.state.completeness import why_partial
 from dwh_assets.loading.state.results import Result, standing
 from dwh_assets.loading.wording import abridged
 from resources.dagster_internals import open_gates
 from resources.errors import DwhError
+
+IS_COMPLETE = "table_is_complete"
 
 Event = dg.MaterializeResult[None] | dg.AssetCheckEvaluation | dg.Output[None]
 
@@ -80,6 +83,15 @@ def _check_results(
             description="\n\n".join(abridged(messages)) or None,
             metadata=_evidence(faults),
             blocking=spec.blocking and bool(outcome.failures),
+        )
+    for spec in (spec for spec in specs if spec.name == IS_COMPLETE):
+        why = why_partial(scheduler.turn.ledger, scheduler.turn.catalog, table.name)
+        yield dg.AssetCheckEvaluation(
+            asset_key=spec.asset_key,
+            check_name=spec.name,
+            passed=not why,
+            severity=dg.AssetCheckSeverity.WARN,
+            description=why and f"{table.name} is partial, because {why}.",
         )
     if not outcome.failures:
         yield from open_gates(context, (spec.key for spec in specs))

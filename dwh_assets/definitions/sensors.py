@@ -15,11 +15,11 @@ from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
-from dwh_assets.loading.run.due import due_tables
+from dwh_assets.loading.run.due import due_tables, unreadable_extracts
 from dwh_assets.loading.run.turn import read_only_turn
 from resources.dagster.resources import engine_resources, injected_engines
 from resources.engines import Engines
-from resources.errors import DwhError, UsageError
+from resources.errors import DwhError
 from resources.warehouse import is_locked
 
 TICK_SECONDS = 15
@@ -35,11 +35,12 @@ class Cursor(BaseModel):
 
     activity: list[str] | None = None
     verified_at: float = 0
-    error: str | None = None
+    # The error of each extract whose source could not be read.
+    errors: dict[str, str] = {}
 
 
 def sensors_of(catalog: Catalog, job_name: str) -> list[dg.SensorDefinition]:
-    """Two, so that a source that is down does not stop the files."""
+    """There are two, so that a long comparison with a source does not keep the files waiting."""
     roots = [table for table in catalog if isinstance(table, SourceTable) or not table.reads or table.is_landed]
     watched: dict[tuple[str, str], list[Table]] = {
         ("source_changes", "Loads the inserts, updates and deletes in the source databases."): [
@@ -79,8 +80,7 @@ def _sensor(
             return _request(context, catalog, engines, tables)
         except DwhError as error:
             # Once the cause is gone, a full comparison tells that it is.
-            if not _read_cursor(context.cursor).error:
-                context.update_cursor(Cursor().model_dump_json())
+            context.update_cursor(Cursor().model_dump_json())
             return dg.SkipReason(str(error))
 
     return watch
@@ -129,21 +129,18 @@ def _request(
     names, sources = [table.name for table in extracts], sorted({table.header.source for table in extracts})
     last = _read_cursor(context.cursor)
     with read_only_turn(catalog, engines) as turn:
-        # No run is asked for while a source is down, so there is none to send the alert.
+        # Taken before the comparison, so that a write during it shows on the next tick.
+        now = Cursor(activity=[_activity(engines, catalog, name) for name in sources], verified_at=time.time())
+        patience = REFUSED_SECONDS if last.errors else VERIFY_SECONDS
+        is_quiet = last.activity == now.activity and 0 <= now.verified_at - last.verified_at < patience
         with alerting(turn, names, context.log.warning):
-            # Taken before the comparison, so that a write during it shows on the next tick.
-            activity = [engines.sources[name].activity(catalog.sources[name]) for name in sources]
-            now = Cursor(activity=activity, verified_at=time.time())
-            patience = REFUSED_SECONDS if last.error else VERIFY_SECONDS
-            is_quiet = last.activity == activity and 0 <= now.verified_at - last.verified_at < patience
-            if is_quiet and last.error:
-                return dg.SkipReason(last.error)
-            try:
-                due = due_tables(turn, tables, ask_sources=not is_quiet)
-            except UsageError as error:
-                context.update_cursor(now.model_copy(update={"error": str(error)}).model_dump_json())
-                raise
-        for warning in send_alerts(turn, dict.fromkeys(set(names) - due)) if names and not is_quiet else ():
+            now.errors = last.errors if is_quiet else {n: str(e) for n, e in unreadable_extracts(turn, names).items()}
+            tables = set(tables).difference(now.errors)
+            due = due_tables(turn, tables, ask_sources=not is_quiet)
+        # No run is asked for on behalf of a source that is down, so there is none to send the alert.
+        for warning in (
+            send_alerts(turn, {n: now.errors.get(n) for n in set(names) - due}) if names and not is_quiet else ()
+        ):
             context.log.warning(warning)
         selection = catalog.downstream(due).intersection(tables)
         # The first load of such an input is the other sensor's.
@@ -156,9 +153,18 @@ def _request(
         reasons = ["The sources show no writes." if is_quiet and sources else "Nothing has changed."]
         if missing:
             reasons = [f"Waiting for the first load of {', '.join(sorted(missing))}."]
+        reasons = [*dict.fromkeys(now.errors.values())] or reasons
         if held := sum(day.state == "held" for name in tables for day in turn.ledger.days(name).values()):
             reasons.append(f"Days held until something that they read changes: {held}. See dwh status.")
         return dg.SkipReason(" ".join([*reasons, *turn.detector.notices]))
+
+
+def _activity(engines: Engines, catalog: Catalog, source: str) -> str:
+    """The error of a source that is down serves as its token, and the comparison reports it."""
+    try:
+        return engines.sources[source].activity(catalog.sources[source])
+    except DwhError as error:
+        return str(error)
 
 
 def _read_cursor(cursor: str | None) -> Cursor:

@@ -12,6 +12,7 @@ from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.change_detection import ChangeDetector
 from dwh_assets.loading.state.change_log import unseen
 from dwh_assets.loading.state.ledger import Ledger
+from resources.errors import DwhError
 from resources.sql import NO_DAY
 
 
@@ -22,9 +23,13 @@ class Backlog:
     detector: ChangeDetector
 
     def is_due(self, table: Table) -> bool:
-        """Whether the ledger alone shows work for the table: its file has changed, or a table that it reads."""
+        """Whether the ledger alone shows work for the table."""
+        return self.ledger.table(table.name).due or self._has_unseen_changes(table)
+
+    def _has_unseen_changes(self, table: Table) -> bool:
+        """Whether its file has changed, or a table that it reads."""
         record = self.ledger.table(table.name)
-        if record.due or record.version != table.version:
+        if record.version != table.version:
             return True
         if self.ledger.unpublished_days(table.name):
             # What kept a day back may lie anywhere upstream.
@@ -37,12 +42,18 @@ class Backlog:
 
     def is_behind(self, name: str) -> bool:
         """Whether the table is computed from others, and has yet to follow their changes."""
-        return bool(self.catalog[name].inputs) and self.is_due(self.catalog[name])
+        # A table that is due only for its repair is not behind, or a second audit would excuse what the first found.
+        is_unfinished = self.ledger.table(name).due and not self.ledger.days_failed_in_audit(name)
+        return bool(self.catalog[name].inputs) and (is_unfinished or self._has_unseen_changes(self.catalog[name]))
 
     def outdated_days(self, name: str) -> set[date]:
         """The days that are held or waiting and, of an extract, those that have changed in the source."""
         table, days = self.catalog[name], set(self.ledger.unpublished_days(name))
-        return days | self.detector.changed_days(table) if isinstance(table, SourceTable) else days
+        try:
+            return days | self.detector.changed_days(table) if isinstance(table, SourceTable) else days
+        except DwhError:
+            # Any day may have changed in a source that cannot be read.
+            return {*days, NO_DAY}
 
     def awaited(self, table: Table, finding: Finding) -> str:
         """Names an upstream table that is held or not yet loaded, and so may be why a check across tables fails."""

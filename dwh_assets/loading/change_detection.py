@@ -7,17 +7,17 @@ source's fingerprint of the whole table equals their sum, nothing has changed.
 import hashlib
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import date, timedelta
 from typing import Any, TypeVar
 
 from dwh_assets.analysis.query import name_of, sql_name_of
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.catalog.table import SourceTable
+from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.state.ledger import Day, Ledger
 from resources.engines import Engines
-from resources.errors import DwhError, UsageError
-from resources.source import Fingerprint, Snapshot, UnreadableQuery, total
+from resources.errors import DwhError
+from resources.source import Fingerprint, GaveWay, Snapshot, SourceQuery, UnreadableQuery, total
 from resources.sql import NO_DAY
 
 V = TypeVar("V")
@@ -33,20 +33,43 @@ class ChangeDetector:
         self._settings = engines.settings
         self._sources = engines.sources
         self._ledger = ledger
-        self._cleanup = cleanup
+        self._snapshots = {name: cleanup.enter_context(ExitStack()) for name in self._sources}
         self._answers: dict[tuple[str, str], Any] = {}
         self._locks: dict[tuple[str, str], threading.Lock] = {}
         self.notices: list[str] = []
 
-    def snapshot(self, name: str) -> Snapshot:
-        source, tables = self._sources[name], self._catalog.sources[name]
-        return self._once("snapshot", name, lambda: self._cleanup.enter_context(source.snapshot(tables)))
+    def snapshot(self, source: str) -> Snapshot:
+        return self._once(
+            "snapshot", source, lambda: self._snapshots[source].enter_context(self._sources[source].snapshot())
+        )
 
     def is_open(self, source: str) -> bool:
         return ("snapshot", source) in self._answers
 
+    def release(self, source: str) -> None:
+        """Ends the source's snapshot. What has been learnt from it stays."""
+        with self._locks.setdefault(("snapshot", source), threading.Lock()):
+            if not isinstance(self._answers.get(("snapshot", source)), DwhError):
+                self._answers.pop(("snapshot", source), None)
+                self._snapshots[source].close()
+
     def has_compared(self, table: SourceTable) -> bool:
         return ("total", table.name) in self._answers
+
+    def query(self, table: SourceTable) -> SourceQuery:
+        """A day that has been loaded stays a day, even if the start date has been moved past it."""
+        known = self._ledger.days(self._catalog.calendar(table.name))
+        loaded = (day for day, record in known.items() if record.source.rows and day != NO_DAY)
+        return self._catalog.source_query(table, min([self._settings.first_day(), *loaded]))
+
+    def database(self, table: SourceTable) -> str:
+        """Stands for the database that the table's DSN now leads to."""
+        return self._once("database", table.header.source, lambda: self.snapshot(table.header.source).database)
+
+    def last_forgotten_day(self, table: Table) -> date | None:
+        """With source_keeps_days, the latest day whose rows the source may have dropped because of their age."""
+        keeps = self._catalog.source_keeps_days(table)
+        return None if keeps is None else self._settings.today() - timedelta(keeps)
 
     def changed_days(self, table: SourceTable) -> set[date]:
         current, known = self.days(table), self._ledger.days(table.name)
@@ -77,7 +100,7 @@ class ChangeDetector:
         return {day for day in days if self.parents_digest(table, day) != known.get(day, Day()).parents}
 
     def _scan(self, table: SourceTable) -> Fingerprint:
-        snapshot, query = self.snapshot(table.header.source), self._catalog.source_query(table)
+        snapshot, query = self.snapshot(table.header.source), self.query(table)
         try:
             changed = snapshot.changed_types(query)
         except UnreadableQuery as error:
@@ -96,17 +119,12 @@ class ChangeDetector:
                 for name in snapshot.columns(sql_name_of(source))
                 if not table.query.may_read(name) and name not in table.header.leaves_out
             ]
-        (fingerprint, first), start = snapshot.total(query), self._settings.first_day()
-        if first and (first < str(start) or first.endswith("BC")):
-            raise UsageError(
-                f"{table.name}: the source has a row dated {first}, before DWH_START_DATE ({start}). "
-                "Move the start date back, or correct the row."
-            )
-        return fingerprint
+        self.database(table)
+        return snapshot.total(query)
 
     def _fingerprint_days(self, table: SourceTable) -> dict[date, Fingerprint]:
         """Corrects the days on record, the likeliest first, until they add up to the table's total."""
-        target, query = self.total(table), self._catalog.source_query(table)
+        target, query = self.total(table), self.query(table)
         if not table.day:
             return {NO_DAY: target} if target.rows else {}
         days = {day: record.source for day, record in self._ledger.days(table.name).items() if record.source.rows}
@@ -127,8 +145,22 @@ class ChangeDetector:
         return days
 
     def _once(self, question: str, about: str, ask: Callable[[], V]) -> V:
+        """An error is an answer too, so that a source that is down is not waited for once for each of its tables."""
         with self._locks.setdefault((question, about), threading.Lock()):
             if (question, about) not in self._answers:
-                self._answers[question, about] = ask()
+                try:
+                    self._answers[question, about] = after_giving_way(ask)
+                except DwhError as error:
+                    self._answers[question, about] = error
             answer: V = self._answers[question, about]
-            return answer
+        if isinstance(answer, DwhError):
+            raise answer
+        return answer
+
+
+def after_giving_way(read: Callable[[], V]) -> V:
+    """Repeats a read that gave way to a writer on the source, but not for ever."""
+    for _ in range(2):
+        with suppress(GaveWay):
+            return read()
+    return read()

@@ -12,7 +12,7 @@ from dwh_assets.catalog.table import Table
 from dwh_assets.loading.request import Outcome, Request
 from dwh_assets.loading.state import change_log, results
 from dwh_assets.loading.state.change_log import Change
-from dwh_assets.loading.state.ledger import Day, Ledger, State, TableRecord, write_days, write_table
+from dwh_assets.loading.state.ledger import Day, Ledger, State, TableRecord, mark_due, write_days, write_table
 from dwh_assets.loading.verdict import Judge, Verdict
 from resources.postgres.session import Session
 
@@ -102,7 +102,8 @@ class Pipeline:
             results.write(session, self.table.name, "audit", self.request.run_id, checks, audited.rows, found)
             for write in audited.also:
                 write(session)
-        failures = tuple(result.message for result in found if result.status == "failed")
+            if failures := tuple(result.message for result in found if result.status == "failed"):
+                mark_due(session, self.table.name)
         return Outcome(checks=tuple(check.name for check in checks), results=found, failures=failures)
 
     def _judge(self, checked: Checked, is_audit: bool = False) -> Judge:

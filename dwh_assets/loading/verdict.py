@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-from asset_checks.check import Check, Finding
+from asset_checks.check import Check, Finding, RowCheck
 from asset_checks.files import FileCheck
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.loading.state.results import Offence, Result, Status
 from dwh_assets.loading.wording import describe, masked
 from resources.sql import NO_DAY
@@ -72,17 +72,21 @@ class Judge:
     def _rule_on(self, finding: Finding) -> tuple[Status, str]:
         check, day = finding.check, finding.day
         it = "The day" if day != NO_DAY else "That part of the table" if self.table.day else "The table"
-        if Offence(day, check.name, finding.digest) in self.accepted:
+        if finding.succeeds or Offence(day, check.name, finding.digest) in self.accepted:
             return "accepted", "This was accepted."
         if check.on_failure == "warn":
             return "warned", "This is a warning: the rows are published."
         if finding.awaits:
             return "due" if self.is_audit else "waiting", f"{it} waits for {finding.awaits}."
         if self.is_audit:
-            first = day if day != NO_DAY else "FROM"
-            return "failed", f"To rebuild it, run dwh backfill {first} {day if day != NO_DAY else 'TO'}."
+            return "failed", "Run dwh sync, which rebuilds what it can."
         if check.on_failure == "quarantine":
             if finding.rows <= check.share * self.rows_by_day[day]:
                 return "quarantined", "They are set aside in dq.rejects."
             it = f"That is more than the {check.share:.4g} that may be quarantined. {it}"
-        return "failed", f"{it} is held; correct the source and run dwh sync."
+        ways = ["correct the source and run dwh sync"]
+        if not check.always_blocks and not check.never_publishes:
+            ways.append(f"accept it with dwh accept {self.table.name}{f' {day}' * (day != NO_DAY)} --reason TEXT")
+        if isinstance(check, RowCheck) and not check.always_blocks and isinstance(self.table, WarehouseTable):
+            ways.append(f"quarantine such rows with on_failure in {self.table.file}")
+        return "failed", f"{it} is held; {', or '.join(ways)}."

@@ -43,5 +43,5 @@ def _identify(row: Sample, key: Sequence[str]) -> str:
     return ", ".join(named + ([f"{row['bad_column']} {row['raw_value']!r}"] if "raw_value" in row else []))
 
 
-def abridged(messages: Sequence[str], most: int = 5) -> list[str]:
-    return [*messages[:most], *[f"... and {len(messages) - most:,} more; see dwh status."] * (len(messages) > most)]
+def abridged(messages: Sequence[str], most: int = 5, command: str = "dwh status") -> list[str]:
+    return [*messages[:most], *[f"... and {len(messages) - most:,} more; see {command}."] * (len(messages) > most)]

@@ -30,6 +30,7 @@ class Content:
     comparisons: list[Comparison]
     errors: Listing
     open_days: Listing
+    partial: Listing
     checks: Listing
     rejects: Listing
     acceptances: Listing
@@ -54,7 +55,7 @@ def read_content(project: Project) -> Content:
         loaded = dict(session.rows("SELECT table_name, loaded_at FROM meta.tables WHERE version IS NOT NULL"))
         listings = {
             listing: session.rows(getattr(SQL, listing)(), {"tables": names, "most": LATEST_ENTRIES})
-            for listing in ("errors", "open_days", "checks", "rejects", "acceptances", "history")
+            for listing in ("errors", "open_days", "partial", "checks", "rejects", "acceptances", "history")
         }
         last_day = settings.today() + timedelta(catalog.project.days_ahead)
         content = Content(

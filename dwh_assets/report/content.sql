@@ -14,6 +14,14 @@ GROUP BY table_name, state
 ORDER BY table_name
 {% endmacro %}
 
+{% macro partial() %}
+SELECT array_agg(table_name ORDER BY table_name), reason, days
+FROM meta.completeness
+WHERE table_name = ANY(%(tables)s) AND is_partial
+GROUP BY reason, days
+ORDER BY reason
+{% endmacro %}
+
 {% macro checks() %}
 SELECT
     table_name, check_name, category,

@@ -1,7 +1,8 @@
 """Finds what a migration or a script destroys of the data that no sync can rebuild.
 
-That data is every version of a history, the rows marked as deleted, surrogate keys, a feed's rows, acceptances, and
-the tables that have no table file. Its rows are hashed before the statements run, and each must still be there after.
+That data is every version of a history, the rows marked as deleted, surrogate keys, a feed's rows, acceptances, the
+rows that a source forgets, and the tables that have no table file. Its rows are hashed before the statements run, and
+each must still be there after.
 """
 
 from collections.abc import Collection, Iterator
@@ -59,7 +60,7 @@ def _parts(session: Session, catalog: Catalog, old: Shape, new: Shape, may_erase
         return [_Part("versions", names)]
     if {"src_file", "src_row", "src_delivered_at"} <= old.types.keys():
         return [_Part("rows from files", names)]
-    if not isinstance(table, WarehouseTable):
+    if not isinstance(table, WarehouseTable) or catalog.source_keeps_days(table) is not None:
         return [_Part("rows", names)]
     parts = []
     if "deleted_ind" in old.types:

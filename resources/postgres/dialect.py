@@ -41,7 +41,10 @@ class Dialect:
         timeouts = ("idle_in_transaction_session_timeout", "idle_session_timeout", "transaction_timeout")
         # Ends the statement of a killed client, and with it the locks that it holds. Other systems may refuse it.
         watchful = {"client_connection_check_interval": "1s"} if self.on_linux else {}
-        return {**dict.fromkeys(timeouts, "0"), "jit": "off", **watchful}
+        # A client whose host has died is noticed within two minutes, and not after the system's two hours.
+        keepalives = {"tcp_keepalives_idle": "60", "tcp_keepalives_interval": "10", "tcp_keepalives_count": "6"}
+        # A role's statement_timeout is meant for its queries, and would cancel every scan of a large table.
+        return {**dict.fromkeys((*timeouts, "statement_timeout"), "0"), "jit": "off", **watchful, **keepalives}
 
     @property
     def load_settings(self) -> dict[str, str]:

@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from resources.postgres.session import Server, Session
+from resources.postgres.session import Server, Session, StatementError
+
+_BUFFERS = "temp_buffers"
 
 
 class Pool:
@@ -26,8 +28,13 @@ class Pool:
                 closing.enter_context(opened)
             else:
                 session = closing.enter_context(self._server.session())
-                session.configure(settings)
+                session.configure({name: value for name, value in settings.items() if name != _BUFFERS})
                 session.commit()
+                if _BUFFERS in settings:
+                    # Behind a pooler, an earlier client of the same server process may have fixed it for good.
+                    with suppress(StatementError), session.savepoint():
+                        session.configure({_BUFFERS: settings[_BUFFERS]})
+                    session.commit()
             yield session
             session.rollback()
             with self._guard:

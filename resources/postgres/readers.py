@@ -11,7 +11,14 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
+from resources.errors import DwhError
 from resources.postgres.session import without_values
+
+
+class BrokenOff(DwhError):
+    def __init__(self, source: str, code: str, cause: str) -> None:
+        super().__init__(f"{source}: the extract broke off: {without_values(cause, code)}")
+        self.code = code
 
 
 class Reader:
@@ -34,14 +41,14 @@ class Reader:
         os.close(theirs)
         return os.fdopen(rows, "rb")
 
-    def failure(self) -> str | None:
-        """Once the stream is closed."""
+    def failure(self) -> tuple[str, str] | None:
+        """Returns the code and the message of the query's error, if it had one. Call it once the stream is closed."""
         try:
-            found = self._channel.recv()
+            found: tuple[str, str] | None = self._channel.recv()
         except (EOFError, ConnectionError):
             self.cancel()
-            return "its process was killed"
-        return without_values(found[1], found[0]) if found else None
+            return "", "its process was killed"
+        return found
 
     def cancel(self) -> None:
         self._process.kill()
@@ -57,7 +64,7 @@ _IDLE: SimpleQueue[Reader] = SimpleQueue()
 
 @contextmanager
 def lent() -> Iterator[Reader]:
-    """One whose block raises is not used again."""
+    """Lends a reader. One whose block raises is not used again."""
     reader = _take()
     try:
         yield reader

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
-from typing import IO, Any, Protocol
+from typing import Any, Protocol
 
 import psycopg2
 import psycopg2.extensions
@@ -15,6 +15,7 @@ from resources.errors import DwhError, UsageError
 from resources.masking import without_quoted
 from resources.postgres.dialect import Dialect
 from resources.postgres.plans import rescans
+from resources.source import Rows
 from resources.sql import Statements, listed
 
 SQL = Statements(__file__)
@@ -183,9 +184,10 @@ class Session:
                 self.execute(f"VACUUM {table}")
             self.connection.autocommit = False
 
-    def copy_in(self, table: str, columns: Sequence[str], stream: IO[bytes], options: str = "") -> int:
+    def copy_in(self, table: str, columns: Sequence[str], stream: Rows, options: str = "") -> int:
         with self.cursor() as cursor:
-            cursor.copy_expert(f"COPY {table} ({listed(columns)}) FROM STDIN {options}", stream, size=1 << 20)
+            statement = f"COPY {table} ({listed(columns)}) FROM STDIN {options}"
+            cursor.copy_expert(statement, stream, size=1 << 20)  # type: ignore[arg-type]
             return cursor.rowcount
 
 
@@ -276,4 +278,5 @@ def _connection_options(dsn: str, name: str) -> dict[str, Any]:
     if "@" in given.get("host", "") + given.get("dbname", "") or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise malformed
     defaults = {"connect_timeout": "10", "application_name": "dwh", "keepalives_idle": "60"}
+    defaults |= {"keepalives_interval": "10", "keepalives_count": "6"}
     return defaults | given | {"client_encoding": "UTF8"}

@@ -1,10 +1,13 @@
-"""A PostgreSQL source, read through one snapshot however many sessions read it."""
+"""A PostgreSQL source, read through one snapshot however many sessions read it.
 
+A table is locked only by the statement that reads it, so between reads the source may alter any of them.
+"""
+
+import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import IO
 
 from resources.errors import DwhError
 from resources.postgres import readers
@@ -12,67 +15,73 @@ from resources.postgres.pool import Pool
 from resources.postgres.result_types import result_types
 from resources.postgres.session import Server, Session, StatementError
 from resources.postgres.source_sql import SourceSql
-from resources.source import Fingerprint, SourceQuery, UnreadableQuery
-from resources.sql import NO_DAY, listed, literal, on_days, quote
+from resources.postgres.watchdog import Watchdog
+from resources.source import BadText, Fingerprint, Rows, SourceQuery, UnreadableQuery
+from resources.sql import NO_DAY, Statements, listed, literal, on_days, quote
 
-_BAD_COPY_FORMAT = "22P04"
+SQL = Statements(__file__)
+_BAD_COPY_FORMAT, _BAD_BYTE = "22P04", "22021"
 _READ_ONLY = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-# A writer that queues for a table which the snapshot has locked would hold up its other sessions for ever.
-_READING = {"work_mem": "128MB", "lock_timeout": "15s"}
 # A row that a policy hides would count as deleted, so a table with one is refused.
-_READING["row_security"] = "off"
-
+_READING = {"work_mem": "128MB", "lock_timeout": "15s", "row_security": "off"}
 _COLUMNS = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped"
-# Behind a view or a partitioned table there may be any other table, so then all of them count.
-# A standby keeps no such statistics, but it knows how far it has replayed.
-_ACTIVITY = """
-WITH named AS (
-    SELECT c.oid, c.relkind = 'r' AND NOT c.relhassubclass AS is_plain
-    FROM unnest(%s::text[]) AS name LEFT JOIN pg_class AS c ON c.oid = to_regclass(name)
-)
-SELECT md5(concat(pg_postmaster_start_time(), pg_last_wal_replay_lsn(), string_agg(
-    concat_ws(',', pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del), ';' ORDER BY relid
-)))
-FROM pg_stat_user_tables
-WHERE relid IN (SELECT oid FROM named) OR EXISTS (SELECT 1 FROM named WHERE is_plain IS NOT TRUE)
-"""
 
 
 class PostgresSource(Server):
-    def __init__(self, dsn: Callable[[], str], name: str, timezone: str) -> None:
+    def __init__(self, dsn: Callable[[], str], name: str, timezone: str, patience: float) -> None:
         super().__init__(dsn, name, timezone)
+        self.patience = patience
         self.conventions |= _READING
+        # What a stored `money` is worth depends on the source's own setting.
+        del self.conventions["lc_monetary"]
 
     @contextmanager
-    def snapshot(self, tables: Sequence[str]) -> Iterator["PostgresSnapshot"]:
-        """Locks the tables first, as any reader would, because to an older snapshot a truncated table looks empty."""
-        with self.session() as session, closing(Pool(self, size=1)) as pool:
-            session.execute(_READ_ONLY)
-            for table in tables:
-                try:
-                    with session.savepoint():
-                        session.execute(f"LOCK {table} IN ACCESS SHARE MODE")
-                except StatementError as error:
-                    # What is missing, cannot be locked or is granted by column is judged when it is read.
-                    if not error.is_bad_name:
-                        raise
-            yield PostgresSnapshot(self, session.value("SELECT pg_export_snapshot()"), pool)
+    def snapshot(self) -> Iterator["PostgresSnapshot"]:
+        watchdog = Watchdog(self.name, self.patience)
+        with self.session() as holder, closing(Pool(self, size=1)) as pool:
+            with watchdog.answered(holder):
+                cluster = _cluster_of(holder)
+                [(exported, database, money_scale)] = holder.rows(f"{_READ_ONLY}; {SQL.opening()}")
+            place = f"{holder.connection.info.host} {holder.connection.info.port} {cluster} {database}"
+            with watchdog.beside(holder) as announce:
+                enter = f"{_READ_ONLY}; SET TRANSACTION SNAPSHOT {literal(exported)}; {announce}"
+                yield PostgresSnapshot(
+                    hashlib.sha256(place.encode()).hexdigest()[:16], self, enter, pool, watchdog, money_scale
+                )
 
     def activity(self, tables: Sequence[str]) -> str:
-        with self.session() as session:
-            return str(session.value(_ACTIVITY, [list(tables)]))
+        with self.session() as session, Watchdog(self.name, self.patience).answered(session):
+            return str(session.value(SQL.activity(), [list(tables)]))
 
     def rows_sql(self, query: SourceQuery) -> str:
         return SourceSql(query).rows("true")
 
 
+def _cluster_of(session: Session) -> str:
+    """Tells two servers behind one address apart. A hosted server may refuse to say."""
+    cluster = ""
+    with suppress(StatementError):
+        cluster = session.value("SELECT system_identifier::text FROM pg_control_system()")
+    session.rollback()
+    return cluster
+
+
 @dataclass(frozen=True)
 class PostgresSnapshot:
+    database: str
     source: PostgresSource
-    identifier: str
+    # The statements by which a session joins the snapshot.
+    enter: str
     pool: Pool
+    watchdog: Watchdog
+    money_scale: int
 
     def changed_types(self, query: SourceQuery) -> dict[str, str]:
+        if self.money_scale > 2 and (money := [name for name, its in query.columns.items() if its == "money"]):
+            cure = f"Select {money[0]}::numeric, and declare it so"
+            raise DwhError(
+                f"{self.source.name} has money of {self.money_scale} decimals, and the warehouse of 2. {cure}."
+            )
         nulls = ", ".join(f"NULL::{type_name} AS {quote(name)}" for name, type_name in query.columns.items())
         with self._session() as session:
             try:
@@ -85,10 +94,10 @@ class PostgresSnapshot:
         with self._session() as session:
             return [name for (name,) in session.rows(_COLUMNS, [table])]
 
-    def total(self, query: SourceQuery) -> tuple[Fingerprint, str | None]:
+    def total(self, query: SourceQuery) -> Fingerprint:
         with self._session() as session:
-            [(rows, hashed, first)] = session.query(SourceSql(query).total())
-        return Fingerprint(rows, int(hashed)), first
+            [(rows, hashed)] = session.query(SourceSql(query).total())
+        return Fingerprint(rows, int(hashed))
 
     def fingerprints(self, query: SourceQuery, days: Collection[date] | None) -> dict[date, Fingerprint]:
         sql = SourceSql(query)
@@ -98,47 +107,71 @@ class PostgresSnapshot:
             found = session.query(sql.fingerprints(sql.on_days(days, session)))
         return {day or NO_DAY: Fingerprint(rows, int(hashed)) for day, rows, hashed in found}
 
+    @contextmanager
     def rows(
         self, query: SourceQuery, days: Collection[date] | None, constants: Sequence[tuple[str, str]] = ()
-    ) -> AbstractContextManager[IO[bytes]]:
-        sql = SourceSql(query)
-        with self._session() as session:
-            select = sql.rows(sql.on_days(days, session), constants)
-        # The warehouse looks up the rows of a few days by key, which is fastest in the order of its index.
-        return self.stream(select if days is None else f"{select} ORDER BY {listed(query.key)}")
+    ) -> Iterator[Rows]:
+        select = SourceSql(query).rows(self._on_days(query, days), constants)
+        try:
+            # The warehouse looks up the rows of a few days by key, which is fastest in the order of its index.
+            with self.stream(select if days is None else f"{select} ORDER BY {listed(query.key)}") as rows:
+                yield rows
+        except readers.BrokenOff as error:
+            if error.code == _BAD_BYTE:
+                with self._session() as session:
+                    for column, *key in session.rows(SQL.bad_text(query)):
+                        raise BadText(column, dict(zip(query.key, key, strict=True))) from None
+            raise
+
+    def spellings(
+        self, query: SourceQuery, days: Collection[date] | None, parent: SourceQuery, on: Sequence[tuple[str, str]]
+    ) -> list[tuple[str, ...]]:
+        select = SourceSql(query).spellings(self._on_days(query, days), parent, on)
+        try:
+            with self._session() as session:
+                return session.query(select)
+        except StatementError as error:
+            # The source has no equality for these two types.
+            if error.is_bad_name:
+                return []
+            raise
 
     def sums(
         self, select: str, types: Mapping[str, str], day: str, days: Collection[date] | None
-    ) -> AbstractContextManager[IO[bytes]]:
+    ) -> AbstractContextManager[Rows]:
         outputs = ", ".join(f"r.{quote(name)}::{type_name}" for name, type_name in types.items())
         return self.stream(f"SELECT {outputs} FROM ({select}) AS r WHERE {on_days(day, 'r', days)}")
 
     @contextmanager
-    def stream(self, select: str) -> Iterator[IO[bytes]]:
+    def stream(self, select: str) -> Iterator[Rows]:
         """The rows pass through a pipe of fixed size, so memory does not grow with them."""
         with self._session() as session:
             wanted = self.source.settings | session.guard(select)
-        setup = self._enter + "".join(f"; SET {name} = {literal(value)}" for name, value in wanted.items())
-        with readers.lent() as reader, self.source.cancelling(reader):
+        setup = self.enter + "".join(f"; SET {name} = {literal(value)}" for name, value in wanted.items())
+        with self.watchdog.explained(), readers.lent() as reader, self.source.cancelling(reader):
+            refusal = None
             try:
-                with reader.stream(self.source.options, setup, select) as stream:
-                    yield stream
+                with reader.stream(self.source.options, setup, select) as stream, self.watchdog.flowing(stream) as rows:
+                    yield rows
             except StatementError as error:
                 # To the receiver, an extract that broke off is only a file that ends too soon.
                 if error.code != _BAD_COPY_FORMAT:
                     raise
-                cause: str | None = reader.failure() or error.cause
-            else:
-                cause = reader.failure()
-        if cause:
-            raise DwhError(f"{self.source.name}: the extract broke off: {cause}")
+                refusal = error
+            if failure := reader.failure() or (refusal and (refusal.code, refusal.cause)):
+                raise readers.BrokenOff(self.source.name, *failure)
 
-    @property
-    def _enter(self) -> str:
-        return f"{_READ_ONLY}; SET TRANSACTION SNAPSHOT {literal(self.identifier)}"
+    def _on_days(self, query: SourceQuery, days: Collection[date] | None) -> str:
+        with self._session() as session:
+            return SourceSql(query).on_days(days, session)
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
-        with self.pool.session({}) as session:
-            session.execute(self._enter)
+        with self.pool.session({}) as session, self.watchdog.answered(session):
+            session.execute(self.enter)
             yield session
+            for (table,) in session.rows(SQL.rewritten()):
+                raise DwhError(
+                    f"{self.source.name}: {table} was truncated or replaced during this run. Run dwh sync again."
+                )
+            session.rollback()

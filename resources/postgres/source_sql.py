@@ -6,11 +6,9 @@ from datetime import date
 from functools import cached_property
 
 from resources.postgres.session import Session
-from resources.source import SOURCE_DAY, SOURCE_HASH, SOURCE_MOMENT, SourceQuery
+from resources.source import END_OF_DAYS, SOURCE_DAY, SOURCE_HASH, SOURCE_MOMENT, SourceQuery
 from resources.sql import NO_DAY, literal, quote, spans
 
-# A moment past this, such as `infinity`, gives no day.
-_END_OF_DAYS = "'9999-01-01'"
 # Where the clocks go back at 01:00, midnight comes twice, and PostgreSQL means the second.
 _MIDNIGHTS = """
 SELECT day, (CASE WHEN (day::timestamptz - interval '1 hour')::date = day THEN day::timestamptz - interval '1 hour'
@@ -24,32 +22,37 @@ class SourceSql:
     query: SourceQuery
 
     def total(self) -> str:
-        first = f"min({self._moment})::date::text" if self.query.day_column else "NULL"
-        return f"SELECT count(*), coalesce(sum({self._hash}), 0), {first} FROM ({self.query.select}) AS s0"
+        return f"SELECT count(*), coalesce(sum({self._hash}), 0) FROM ({self.query.select}) AS s0"
 
     def fingerprints(self, where: str) -> str:
         return f"SELECT {self._day}, count(*), sum({self._hash}) FROM {self._dated_rows} WHERE {where} GROUP BY 1"
 
     def rows(self, where: str, constants: Sequence[tuple[str, str]] = ()) -> str:
-        values = {name: f"s0.{quote(name)}::text" for name in self.query.columns}
+        values = {name: as_text(f"s0.{quote(name)}", its) for name, its in self.query.columns.items()}
         values |= {SOURCE_MOMENT: f"{self._moment}::timestamptz", SOURCE_DAY: self._day, SOURCE_HASH: self._hash}
         outputs = [f"{value} AS {quote(name)}" for name, value in values.items()]
         outputs += [f"{literal(value)}::{type_name}" for value, type_name in constants]
         return f"SELECT {', '.join(outputs)} FROM {self._dated_rows} WHERE {where}"
+
+    def spellings(self, where: str, parent: SourceQuery, on: Sequence[tuple[str, str]]) -> str:
+        pairs = [(f"s0.{quote(own)}", f"p.{quote(other)}") for own, other in on]
+        ours, theirs = (", ".join(f'{value}::text COLLATE "C"' for value in side) for side in zip(*pairs, strict=True))
+        joined = f"{self._dated_rows} JOIN ({parent.select}) AS p ON {' AND '.join(map(' = '.join, pairs))}"
+        return f"SELECT DISTINCT {ours}, {theirs} FROM {joined} WHERE ({where}) AND ({ours}) <> ({theirs})"
 
     def on_days(self, days: Collection[date] | None, session: Session) -> str:
         """A condition on the moment itself, so that an index on it can be used."""
         root = self._chain[-1]
         if days is None or not root.day_column:
             return str(days is None or NO_DAY in days)
-        windows = spans(days)
+        windows = spans(day for day in days if day >= root.first_day)
         bounds = {day: str(day) for window in windows for day in window}
         if root.columns[root.day_column].startswith(("timestamptz", "timestamp with time")):
             bounds = dict(session.rows(_MIDNIGHTS, [list(bounds)]))
         terms = [
             f"{self._moment} >= {literal(bounds[a])} AND {self._moment} < {literal(bounds[b])}" for a, b in windows
         ]
-        return " OR ".join(terms + [f"({self._moment} < {_END_OF_DAYS}) IS NOT TRUE"] * (NO_DAY in days)) or "false"
+        return " OR ".join(terms + [f"({self._has_day}) IS NOT TRUE"] * (NO_DAY in days)) or "false"
 
     @cached_property
     def _chain(self) -> list[SourceQuery]:
@@ -73,13 +76,26 @@ class SourceSql:
         return f"s{len(self._chain) - 1}.{quote(column)}" if column else "now()"
 
     @property
+    def _has_day(self) -> str:
+        return f"{self._moment} >= '{self._chain[-1].first_day}' AND {self._moment} < {END_OF_DAYS}"
+
+    @property
     def _day(self) -> str:
-        dated = f"CASE WHEN {self._moment} < {_END_OF_DAYS} THEN {self._moment}::date END"
+        dated = f"CASE WHEN {self._has_day} THEN {self._moment}::date END"
         return dated if self._chain[-1].day_column else "NULL::date"
 
     @property
     def _hash(self) -> str:
-        return row_hash([(f"s0.{quote(name)}", type_name) for name, type_name in self.query.columns.items()])
+        hashed = row_hash([(f"s0.{quote(name)}", type_name) for name, type_name in self.query.columns.items()])
+        is_early = f"({self._moment} < '{self.query.first_day}') IS TRUE"
+        return f"({hashed} # ({is_early})::integer)" if self.query.day_column else hashed
+
+
+def as_text(value: str, type_name: str) -> str:
+    """Money is spelled as in the warehouse's sessions, whatever the source's currency."""
+    if type_name == "money":
+        return f"replace(to_char({value}::numeric, 'FM$999,999,999,999,999,990.00'), '$-', '-$')"
+    return f"{value}::numeric[]::text" if type_name == "money[]" else f"{value}::text"
 
 
 def row_hash(columns: Sequence[tuple[str, str]]) -> str:
@@ -93,7 +109,9 @@ def row_hash(columns: Sequence[tuple[str, str]]) -> str:
         if type_name in ("integer", "smallint", "boolean"):
             seed = f"hashint4extended(coalesce({value}::integer, 0), {seed})"
         elif type_name == "timestamptz":
+            # The first hash folds a moment into 32 bits. The second has all of it, except a distant one's microseconds.
             seed = f"timestamp_hash_extended(coalesce({value} AT TIME ZONE interval '0', 'epoch'), {seed})"
+            seed = f"hashfloat8extended(coalesce(date_part('epoch', {value}), 0), {seed})"
         else:
-            seed = f"hashtextextended(coalesce({value}::text, '') COLLATE \"C\", {seed})"
+            seed = f"hashtextextended(coalesce({as_text(value, type_name)}, '') COLLATE \"C\", {seed})"
     return seed

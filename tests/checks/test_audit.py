@@ -15,7 +15,7 @@ def test_the_four_ways_in_which_ods_can_differ_from_stg(loaded_shop):
         "UPDATE ods.items SET deleted_ind = NOT deleted_ind WHERE order_id IN (3, 4)"
     )
     before = site.rows("SELECT * FROM ods.items ORDER BY 1, 2"), site.rows("SELECT * FROM meta.days ORDER BY 1, 2")
-    assert f"run dwh backfill {DAY[0]} {DAY[0]}" in site.dwh("check", status=1).stderr
+    assert "Run dwh sync, which rebuilds" in site.dwh("check", status=1).stderr
     assert site.value(
         "SELECT figures FROM dq.results WHERE table_name = 'ods.items' AND check_name = 'matches_select' AND day = %s",
         DAY[0],

@@ -20,7 +20,9 @@ def test_a_spoiled_row_is_never_visible_and_dependants_in_its_run_do_not_start(l
         outcomes = site.run(days=days) if days else site.run()
         assert outcomes["ods.items"].failures == (
             f"ods.items, {DAY[1]}: 1 row fails price_is_not_negative (order_id 6, line 1). "
-            "The day is held; correct the source and run dwh sync.",
+            "The day is held; correct the source and run dwh sync, "
+            f"or accept it with dwh accept ods.items {DAY[1]} --reason TEXT, "
+            "or quarantine such rows with on_failure in ods/items.sql.",
         )
         assert "dm.daily" not in outcomes
         assert site.value("SELECT min(price) FROM ods.items") > 0

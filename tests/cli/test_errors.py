@@ -27,7 +27,6 @@ def test_each_mistake_has_one_message_without_a_password(site, closed_port):
         (["sync"], {"DWH_SHOP_DSN": down.replace("hunter2", "hunter2/x")}, 2, "percent-encode"),
         (["sync"], {"DWH_SHOP_DSN": ""}, 2, "DWH_SHOP_DSN is not set"),
         (["sync"], {"DWH_TIMEZONE": "Mars/Olympus"}, 2, "unknown time zone 'Mars/Olympus'"),
-        (["sync"], {"DWH_START_DATE": "2025-03-04"}, 2, "dated 2025-03-03, before DWH_START_DATE (2025-03-04)"),
         (["sync"], {"DWH_START_DATE": ""}, 2, "DWH_START_DATE is not set"),
         (["sync"], {"DWH_START_DATE": "yesterday"}, 2, "DWH_START_DATE: "),
         (["sync"], {"DWH_TIMEZONE": "", "DWH_TIME_ZONE": "Asia/Tokyo"}, 2, "Did you mean DWH_TIMEZONE?"),

@@ -57,7 +57,7 @@ def engine(request):
 
 @contextmanager
 def snapshot_of(engine):
-    with engine.open().snapshot(["orders", "items"]) as snapshot:
+    with engine.open().snapshot() as snapshot:
         yield snapshot
 
 
@@ -116,7 +116,7 @@ def test_fingerprints_are_the_counts_and_hash_sums_of_the_rows(engine, received,
             rows, hashes = expected.get(day or NO_DAY, (0, 0))
             expected[day or NO_DAY] = Fingerprint(rows + 1, hashes + hashed)
         assert snapshot.fingerprints(query, None) == expected
-        assert snapshot.total(query)[0] == total(expected)
+        assert snapshot.total(query) == total(expected)
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,15 @@ def test_a_held_day_is_one_line_on_the_console(loaded, capfd):
     printed = capfd.readouterr().err
     assert printed.count("\n") == 1, printed
     assert printed.startswith(f"Run {result.run_id[:8]}: ods.orders, {DAYS[0]}: 1 row fails price_is_not_negative")
+
+
+def test_a_mart_warns_while_a_day_upstream_is_held(loaded):
+    loaded.write("UPDATE orders SET price = -1 WHERE id = 0")
+    assert not loaded.follow().success
+    assert loaded.follow().success
+    check = loaded.check("dm.total", "table_is_complete")
+    assert (check.passed, check.severity.value) == (False, "WARN")
+    assert check.description == f"dm.total is partial, because ods.orders, {DAYS[0]} is held."
+    loaded.write("UPDATE orders SET price = 1 WHERE id = 0")
+    assert loaded.follow().success
+    assert loaded.check("dm.total", "table_is_complete").passed

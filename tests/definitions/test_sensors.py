@@ -83,12 +83,12 @@ def test_failed_runs_are_retried_after_longer_and_longer_pauses(shop, later, mon
 
 
 def test_a_source_that_cannot_be_loaded_is_not_read_on_every_tick(shop, scans):
-    shop.write("UPDATE orders SET day = '1999-01-01' WHERE id = 0")
-    assert "before DWH_START_DATE" in shop.tick()
+    shop.write("ALTER TABLE orders ALTER price TYPE text")
+    assert "price is text" in shop.tick()
     scans.clear()
-    assert "before DWH_START_DATE" in shop.tick()
+    assert "price is text" in shop.tick()
     assert scans == []
-    shop.write("DELETE FROM orders WHERE id = 0")
+    shop.write("ALTER TABLE orders ALTER price TYPE integer USING price::integer")
     assert shop.tick() == ALL
 
 
@@ -149,3 +149,36 @@ def test_the_two_sensors_build_a_new_warehouse_without_a_failed_run(unloaded):
         for sensor in ("landing_files", "source_changes"):
             assert stack.run(tables=stack.tick(sensor)).success
     assert not unloaded.due()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE orders ATTACH PARTITION later FOR VALUES FROM (100) TO (200)",
+        "ALTER TABLE orders DETACH PARTITION earlier",
+    ],
+)
+def test_a_partition_that_comes_or_goes_wakes_the_sensor(loaded, change):
+    loaded.write(
+        "ALTER TABLE orders RENAME TO earlier; CREATE TABLE orders (LIKE earlier) PARTITION BY RANGE (id);"
+        "ALTER TABLE orders ATTACH PARTITION earlier FOR VALUES FROM (0) TO (100);"
+        "CREATE TABLE later (LIKE earlier); INSERT INTO later SELECT id + 100, day, price FROM earlier"
+    )
+    wait_for(lambda: loaded.tick() == "The sources show no writes.")
+    loaded.site.source(change)
+    assert loaded.tick() == ALL
+
+
+def test_a_source_that_is_down_does_not_stop_the_tables_of_another(loaded, monkeypatch):
+    loaded.site.define(stg__other=TABLES["stg__orders"].replace("source: shop", "source: bookings"))
+    del loaded.defs
+    monkeypatch.setenv("DWH_BOOKINGS_DSN", psycopg2.extensions.make_dsn(loaded.site.source_dsn, dbname="gone"))
+    assert "Cannot connect to source bookings" in loaded.tick()
+    loaded.write("DELETE FROM orders WHERE id = 0")
+    assert loaded.tick() == ALL
+    assert loaded.follow().success
+    assert loaded.site.rows("SELECT table_name FROM meta.errors") == [("stg.other",)]
+
+
+def test_the_daemon_is_told_to_run_the_sensors_side_by_side(shop):
+    assert shop.instance.get_sensor_settings()["use_threads"]

@@ -3,7 +3,7 @@
 import pytest
 
 from dwh_assets.demo import source
-from resources.errors import DwhError, UsageError
+from resources.errors import DwhError
 from resources.postgres.source import PostgresSnapshot
 from resources.postgres.source_sql import row_hash
 from resources.sql import NO_DAY
@@ -315,14 +315,6 @@ def test_a_dropped_or_retyped_source_column_fails_before_anything_is_written(loa
     assert site.value("SELECT count(*) FROM stg.orders WHERE customer = 'new'") == 0
 
 
-@pytest.mark.parametrize("moment", ["2025-03-02 23:59+00", "-infinity", "0044-03-15 BC"])
-def test_a_row_before_the_start_date_is_refused(site, moment):
-    shop.create(site).source("UPDATE orders SET placed_at = %s WHERE id = 1", moment)
-    with pytest.raises(UsageError, match="before DWH_START_DATE"):
-        site.run()
-    assert site.value("SELECT count(*) FROM meta.tables") == 0
-
-
 def test_rows_of_the_far_future_or_of_no_time_are_loaded(loaded_shop):
     site = loaded_shop
     site.source(
@@ -342,6 +334,8 @@ def test_rows_of_the_far_future_or_of_no_time_are_loaded(loaded_shop):
         ("numeric(10,2)", "NULL, 0, 1, -1, 10000, 0.01, 100, 'NaN'"),
         ("numeric", "NULL, 0, 1, 1.0, -1"),
         ("timestamptz", "NULL, 'epoch', 'infinity', '2025-01-01', '2025-01-01 00:00:00.000001'"),
+        # These two have the same 32 bits when the halves of their 64 are folded together.
+        ("timestamptz", "'2000-01-01 00:00:00+00', '2000-01-01 01:11:34.967297+00'"),
         ("boolean", "NULL, true, false"),
         ("integer", "NULL, 0, 1, -1"),
         ("bigint", "NULL, 0, 1, 4294967296, 4294967297"),

@@ -43,7 +43,7 @@ def test_faults_come_first_with_their_rows_and_the_sql_that_finds_them(shop, loo
 
     assert page.inner_text("h1") == "2 tables are failing"
     assert (page.inner_text("#held"), page.inner_text("#waiting")) == ("2", "3")
-    assert [row[:4] for row in cells(page.locator("#now > table tbody tr"))] == [
+    assert [row[:4] for row in cells(page.locator("#now > table:first-of-type tbody tr"))] == [
         ["held", "stg.orders", "required_valuesstructural", "2025-03-03"],
         ["held", "ods.orderssales-team", "amount_is_positivebusiness rule", "2025-03-04"],
         ["warned", "ods.orderssales-team", "amount_is_modestbusiness rule", "2025-04-01"],

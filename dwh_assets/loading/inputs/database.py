@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import partial
 
 from asset_checks.check import Finding
 from asset_checks.references import NoOrphans
@@ -21,11 +22,15 @@ from dwh_assets.loading.request import Request
 from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.state import results
-from dwh_assets.loading.state.ledger import Ledger
+from dwh_assets.loading.state.ledger import Day, Ledger, write_databases
 from resources.engines import Engines
+from resources.errors import DwhError
+from resources.masking import MASK
 from resources.postgres.session import Session
-from resources.source import SOURCE_DAY, Fingerprint, total
-from resources.sql import listed
+from resources.source import SOURCE_DAY, BadText, Fingerprint, total
+from resources.sql import NO_DAY, Statements, listed
+
+SQL = Statements(__file__)
 
 _DAYS_JUDGED_AGAIN = 31
 
@@ -41,6 +46,8 @@ class Extract:
     engines: Engines
     # The days with a row whose parent is not in the source either, once that has been asked.
     _true_orphans: set[date] | None = field(init=False, default=None)
+    # The rows of each day that stay although the source has forgotten them.
+    _kept: dict[date, int] = field(init=False, default_factory=dict)
 
     def plan(self, writer: Writer) -> Plan:
         table, chosen, version = (
@@ -54,8 +61,8 @@ class Extract:
         waits_for = dict.fromkeys(self.backlog.outdated_days(parent), parent) if parent else {}
         if version != table.version and (version or not chosen):
             return Plan(EVERYTHING, waits_for)
-        outdated = self.backlog.outdated_days(table.name)
-        due = chosen or outdated | self.ledger.unfinished_days(table.name) | self._days_off_trend()
+        outdated = self.detector.changed_days(table).union(self.ledger.unpublished_days(table.name))
+        due = chosen or outdated | self.ledger.days_to_redo(table.name) | self._days_off_trend()
         return Plan(
             Scope().with_days(self.backlog.days_for_rules(table) | due, table.day), waits_for, other_days=outdated
         )
@@ -76,7 +83,15 @@ class Extract:
         table, today = self.table, self.engines.settings.today()
         # Rows that add up to the source's total are the whole source, which then need not be scanned for its days.
         days = subject.census if total(subject.census) == self.detector.total(table) else self.detector.days(table)
+        if subject.expected and (forgotten := self.detector.last_forgotten_day(table)):
+            # Of such a day, an audit expects the rows that the source still has, and takes the others as they are.
+            writer.session.execute(SQL.expect_forgotten(table, forgotten))
+            days = {**days, **{day: rows for day, rows in subject.census.items() if NO_DAY < day <= forgotten}}
         figures = SourceFigures(days, self.ledger.rows(table.name), today)
+        if not subject.expected and not candidate.in_place:
+            figures = self._with_losses(writer, candidate, subject, figures)
+        if NoOrphans.name in subject.doubtful:
+            subject = self._with_other_spellings(writer.session, subject)
         is_sync = table.day and not self.request.days and not subject.expected
         empty = self._days_up_to_last(subject.days) - self.ledger.days(table.name).keys() if is_sync else set()
         return Measured(replace(subject, source=figures, days=subject.days | empty))
@@ -85,7 +100,7 @@ class Extract:
         """The finding's query is for the source, where the rows are."""
         table, tables = self.table, (self.catalog[name] for name in (self.table.name, *self.table.reads))
         on_source = {
-            one.name: f"({self.engines.sources[one.header.source].rows_sql(self.catalog.source_query(one))})"
+            one.name: f"({self.engines.sources[one.header.source].rows_sql(self.detector.query(one))})"
             for one in tables
             if isinstance(one, SourceTable)
         }
@@ -104,7 +119,49 @@ class Extract:
         for day in entry.judged:
             source, parents = subject.source.days.get(day, Fingerprint()), self.detector.parents_digest(self.table, day)
             days[day] = replace(days[day], source=source, parents=parents)
-        return replace(entry, days=days)
+        for day in self._kept.keys() & entry.rebuilt:
+            days[day] = replace(days[day], rows=days[day].rows + self._kept[day])
+        name, also = self.table.name, list(entry.also)
+        # Until every day has come from the new database, the days that remain are still compared as foreign.
+        is_whole = not self.request.days and not set(entry.judged).difference(entry.rebuilt)
+        if self.ledger.database_of(name) is None or (is_whole and self._is_foreign):
+            also.append(partial(write_databases, {name: self.detector.database(self.table)}))
+        return replace(entry, days=days, also=also)
+
+    @property
+    def _is_foreign(self) -> bool:
+        return self.ledger.database_of(self.table.name) not in (None, self.detector.database(self.table))
+
+    def _with_losses(
+        self, writer: Writer, candidate: Candidate, subject: Subject, figures: SourceFigures
+    ) -> SourceFigures:
+        """Adds what the load would delete or overwrite. Rows that the source has forgotten by age are not deleted."""
+        table, session, self._kept = self.table, writer.session, {}
+        if candidate.vanished:
+            if forgotten := self.detector.last_forgotten_day(table):
+                self._kept = dict(session.rows(SQL.keep_forgotten(table, forgotten)))
+            lost = session.rows(SQL.lost(min(figures.days.keys() - {NO_DAY}, default=date.max)))
+            figures = replace(figures, gone={d: n for d, n, _ in lost}, aged={d: n for d, _, n in lost if n})
+        if self._is_foreign and figures.published_rows:
+            changed = session.value(SQL.changed(table)) + sum(figures.gone.values())
+            chosen = sum(self.ledger.days(table.name).get(day, Day()).rows for day in subject.days)
+            of = chosen if self.request.days else figures.published_rows
+            figures = replace(figures, foreign_change=(changed, of) if of else (0, 0))
+        return figures
+
+    def _with_other_spellings(self, session: Session, subject: Subject) -> Subject:
+        """A reference holds if the source finds the two keys equal, as it does `North` and `north` of type citext."""
+        table, selects = self.table, dict(subject.selects)
+        for n, reference in enumerate(table.references):
+            other, parent = self.catalog[reference.table], parent_of(reference, self.catalog)
+            if isinstance(other, SourceTable) and other.header.source == table.header.source:
+                on = list(zip(parent.columns, parent.to, strict=True))
+                snapshot, query = self.detector.snapshot(table.header.source), self.detector.query
+                if found := snapshot.spellings(query(table), subject.days, query(other), on):
+                    session.scratch(f"spellings_{n}", SQL.no_spellings(on), is_ours=True)
+                    session.insert(f"spellings_{n}", found)
+                    selects[parent.query] += SQL.or_spelled(f"spellings_{n}", on, subject.selects[parent.query])
+        return replace(subject, selects=selects)
 
     def _days_off_trend(self) -> set[date]:
         """A day that was loaded while it was today, or the source's last, is judged once later days are there."""
@@ -152,8 +209,13 @@ class Extract:
         options: str = "",
     ) -> None:
         snapshot = self.detector.snapshot(table.header.source)
-        with snapshot.rows(self.catalog.source_query(table), days, list(stamps.values())) as rows:
-            session.copy_in(into, [*table.staged, *stamps], rows, f"(FORMAT binary{options})")
+        try:
+            with snapshot.rows(self.detector.query(table), days, list(stamps.values())) as rows:
+                session.copy_in(into, [*table.staged, *stamps], rows, f"(FORMAT binary{options})")
+        except BadText as error:
+            personal = self.catalog.personal(table)
+            row = ", ".join(f"{name} {MASK if name in personal else value}" for name, value in error.key.items())
+            raise DwhError(f"in the source's row with {row}, {error}. Correct it there.") from None
         # A table that is filled in place is analyzed with its indexes.
         if not stamps:
             session.analyze(into)

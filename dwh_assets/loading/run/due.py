@@ -3,15 +3,49 @@
 from collections.abc import Callable, Collection, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.run.loads import is_due
 from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.ledger import write_databases
 from resources.errors import DwhError
 
 
 def due_tables(turn: Turn, names: Collection[str], ask_sources: bool = True) -> set[str]:
-    """The tables with work to do now. Their dependants may have some after that."""
-    return those_that(lambda table: is_due(turn, table, ask_sources), turn, names)
+    """The tables with work to do now. Their dependants may have some after that. Unreadable extracts have none."""
+    if ask_sources:
+        names = set(names).difference(unreadable_extracts(turn, names))
+    due = _those_that(lambda table: is_due(turn, table, ask_sources), turn, names)
+    if ask_sources:
+        _note_moved_sources(turn, set(names) - due)
+    return due
+
+
+def unreadable_extracts(turn: Turn, names: Collection[str]) -> dict[str, DwhError]:
+    """Scans the source tables. If one cannot be read, all those of its source are returned, each with the error."""
+    errors: dict[str, DwhError] = {}
+
+    def scan(table: Table) -> None:
+        try:
+            if isinstance(table, SourceTable):
+                turn.detector.total(table)
+        except DwhError as error:
+            errors[table.name] = error
+
+    _those_that(scan, turn, names)
+    extracts = [table for table in turn.catalog.of_kind(SourceTable) if table.name in names]
+    of_source = {table.header.source: errors[table.name] for table in reversed(extracts) if table.name in errors}
+    return {t.name: errors.get(t.name, of_source[t.header.source]) for t in extracts if t.header.source in of_source}
+
+
+def _note_moved_sources(turn: Turn, current: Collection[str]) -> None:
+    """An extract that equals its source has nothing to fear from that database, even if it is a new one."""
+    extracts = (
+        t for t in turn.catalog.of_kind(SourceTable) if t.name in current and not turn.ledger.unpublished_days(t.name)
+    )
+    databases = {table.name: turn.detector.database(table) for table in extracts}
+    if moved := {name: database for name, database in databases.items() if turn.ledger.database_of(name) != database}:
+        with turn.ledger.writing() as session:
+            write_databases(moved, session)
 
 
 def runs_of_sync(turn: Turn, names: frozenset[str], broken: Set[str]) -> Iterator[frozenset[str]]:
@@ -20,14 +54,25 @@ def runs_of_sync(turn: Turn, names: frozenset[str], broken: Set[str]) -> Iterato
     A failed check stops the dependants in its run, so a further run carries on with what was published.
     """
     tried: list[set[str]] = []
-    while due := due_tables(turn, names - broken):
+    unreadable = unreadable_extracts(turn, names).keys()
+    while due := due_tables(turn, names := names - broken - unreadable - stranded(turn, broken | unreadable)):
         if due in tried:
             raise DwhError(f"{min(due)} is still due after its run. See dwh status, and run dwh sync again.")
         tried.append(due)
-        yield names.intersection(turn.catalog.downstream(due)) - broken
+        yield names.intersection(turn.catalog.downstream(due))
 
 
-def those_that(holds: Callable[[Table], object], turn: Turn, names: Collection[str]) -> set[str]:
+def stranded(turn: Turn, broken: Collection[str]) -> set[str]:
+    """The tables whose first load needs that of a broken one. To try them would bury its error under theirs."""
+    unloaded = [table for table in turn.catalog if not turn.ledger.table(table.name).version]
+    found = {table.name for table in unloaded if table.name in broken}
+    for table in unloaded:
+        if found.intersection(table.inputs):
+            found.add(table.name)
+    return found.difference(broken)
+
+
+def _those_that(holds: Callable[[Table], object], turn: Turn, names: Collection[str]) -> set[str]:
     """Asks about several tables at once, since an answer may take a scan of a source."""
     tables = [table for table in turn.catalog if table.name in names]
     with ThreadPoolExecutor(turn.engines.settings.workers) as pool:

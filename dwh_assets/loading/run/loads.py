@@ -7,6 +7,7 @@ from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, Rejec
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.feeds import FeedTable
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.loading.change_detection import after_giving_way
 from dwh_assets.loading.inputs.database import Extract
 from dwh_assets.loading.inputs.files.feed import Feed
 from dwh_assets.loading.inputs.messages.parse import Parse
@@ -39,7 +40,6 @@ _LOAD_IT_FIRST = "Load it first, with dwh sync or a backfill that selects it."
 
 def is_due(turn: Turn, table: Table, ask_sources: bool = True) -> bool:
     if isinstance(table, SourceTable) and ask_sources:
-        turn.detector.total(table)
         return turn.backlog.is_due(table) or bool(turn.detector.changed_days(table))
     if turn.backlog.is_due(table):
         return True
@@ -58,6 +58,8 @@ def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
         return Outcome()
     elif isinstance(table, SelectTable):
         return _load_days_of_inputs(turn, table, request)
+    elif isinstance(table, SourceTable):
+        return after_giving_way(lambda: _in_warehouse(turn, table, request))
     return (_in_warehouse if isinstance(table, WarehouseTable) else _on_clickhouse)(turn, table, request)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 from dwh_assets.catalog.clickhouse.messages import MessageTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.catalog.table import SourceTable, WarehouseTable
-from dwh_assets.loading.run.due import those_that
+from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state import pairing
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
@@ -21,7 +20,6 @@ def refuse_unless_loadable(turn: Turn, names: Collection[str]) -> None:
     with turn.pool.session({}) as session:
         refuse_drift("The schema", list(differences(session, tables)))
         refuse_misread_money(session, tables)
-    those_that(lambda table: isinstance(table, SourceTable) and turn.detector.total(table), turn, names)
     if any(isinstance(catalog[name], ClickHouseTable) for name in names):
         parsers = (table for table in catalog.of_kind(MessageTable) if table.name in names)
         _refuse_drift_in_clickhouse(

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self
 
 from dwh_assets.loading.request import Outcome, Request
+from dwh_assets.loading.run.due import unreadable_extracts
 from dwh_assets.loading.run.loads import load_table
 from dwh_assets.loading.run.preflight import refuse_unless_loadable
 from dwh_assets.loading.run.turn import Turn
@@ -35,6 +36,11 @@ class Scheduler:
 
     def __enter__(self) -> Self:
         refuse_unless_loadable(self.turn, self._outcomes.keys())
+        self._unreadable = unreadable_extracts(self.turn, self._outcomes.keys())
+        stopped = self.turn.catalog.downstream(self.request.tables.intersection(self._unreadable))
+        if self._unreadable and stopped.union(self._unreadable) >= self._outcomes.keys():
+            raise next(iter(self._unreadable.values()))
+        self._release_sources()
         if self.request.tables:
             settings = self.turn.engines.settings
             self.turn.ledger.note_once("timezone", settings.timezone)
@@ -87,9 +93,19 @@ class Scheduler:
             self._outcomes[name].set_exception(error if str(error).startswith(name) else DwhError(f"{name}: {error}"))
         except BaseException as error:
             self._outcomes[name].set_exception(error)
+        self._release_sources()
+
+    def _release_sources(self) -> None:
+        """Ends each snapshot whose readers have all had their load. One that did not start may yet need it."""
+        for source, readers in self.turn.catalog.source_readers.items():
+            outcomes = (self._outcomes[name] for name in readers.intersection(self._outcomes))
+            if all(outcome.done() and not isinstance(outcome.exception(), NotStarted) for outcome in outcomes):
+                self.turn.detector.release(source)
 
     def _load(self, name: str) -> Outcome:
         request, table = self.request, self.turn.catalog[name]
+        if name in self._unreadable:
+            raise self._unreadable[name]
         for other in request.tables.intersection(table.reads):
             if self._outcomes[other].exception() or self.outcome(other).failures:
                 raise NotStarted(f"{name} did not start, because {other} failed.")

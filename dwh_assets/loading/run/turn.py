@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.state.completeness import note_lineage
 from dwh_assets.loading.state.ledger import Ledger
 from dwh_assets.schema.migrations import pending_in_warehouse
 from resources.engines import Engines
@@ -36,6 +37,7 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
     with engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
         with _opened(catalog, engines, session) as turn:
+            note_lineage(turn.ledger, catalog)
             yield turn
             turn.ledger.vacuum()
 

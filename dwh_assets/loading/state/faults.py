@@ -45,6 +45,13 @@ def standing(ledger: Ledger) -> Faults:
     return faults
 
 
+def failed_audits(ledger: Ledger) -> list[tuple[str, str]]:
+    """The table and the message of each failure that an audit has found, and no load has repaired."""
+    return ledger.read(
+        "SELECT table_name, message FROM dq.results WHERE mode = 'audit' AND status = 'failed' ORDER BY 1, day"
+    )
+
+
 def write_errors(ledger: Ledger, ended: Mapping[tuple[str, Mode], str | None]) -> None:
     """Records the error of each table's latest load or audit. None ends the one on record."""
     known = {

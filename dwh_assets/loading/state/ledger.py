@@ -118,8 +118,16 @@ class Ledger:
         return {day: record for day, record in self.days(name).items() if record.state != "loaded"}
 
     def unfinished_days(self, name: str) -> set[date]:
-        """The days that every load of the table takes up again."""
+        """The days that are held or waiting, or that a load has left to be revisited."""
         return {day for day, record in self.days(name).items() if record.state != "loaded" or record.revisit}
+
+    def days_failed_in_audit(self, name: str) -> set[date]:
+        failed = "SELECT day FROM dq.results WHERE table_name = %s AND mode = 'audit' AND status = 'failed'"
+        return {day for (day,) in self.read(failed, name)}
+
+    def days_to_redo(self, name: str) -> set[date]:
+        """The days that a load rebuilds although their inputs have not changed."""
+        return self.unfinished_days(name) | self.days_failed_in_audit(name)
 
     def tables_with_waiting_days(self) -> set[str]:
         return {name for (name,) in self.read("SELECT DISTINCT table_name FROM meta.days WHERE state = 'waiting'")}
@@ -130,6 +138,10 @@ class Ledger:
     def fact(self, name: str) -> str | None:
         rows = self.read("SELECT value FROM meta.facts WHERE name = %s", name)
         return rows[0][0] if rows else None
+
+    def database_of(self, extract: str) -> str | None:
+        """Stands for the source database that the extract was last loaded from."""
+        return self.fact(f"database of {extract}")
 
     def note_once(self, name: str, value: str) -> None:
         """Records a fact, unless it is on record already."""
@@ -188,6 +200,11 @@ def write_fact(session: Session, name: str, value: str) -> None:
     session.execute(
         "DELETE FROM meta.facts WHERE name = %s; INSERT INTO meta.facts VALUES (%s, %s)", [name, name, value]
     )
+
+
+def write_databases(databases: Mapping[str, str], session: Session) -> None:
+    for extract, database in databases.items():
+        write_fact(session, f"database of {extract}", database)
 
 
 def mark_due(session: Session, name: str) -> None:

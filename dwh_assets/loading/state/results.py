@@ -54,6 +54,11 @@ def write(
         for f in [result.finding]
     ]
     session.insert("dq.results", rows)
+    for f in (result.finding for result in results if result.finding.succeeds):
+        session.execute(
+            "UPDATE dq.acceptances SET digest = %s WHERE (table_name, day, check_name, digest) = (%s, %s, %s, %s)",
+            [f.digest, table, f.day, f.check.name, f.succeeds],
+        )
     session.insert("dq.findings", [row for row in rows if row[5] not in ("waiting", "due")])
     found = {(result.finding.check.name, result.finding.day) for result in results}
     session.insert(

@@ -58,7 +58,7 @@ class Feed:
             for name, record in sorted(self._records.items())
             if record.held_by
         ]
-        due = self.ledger.unfinished_days(table.name) | self.backlog.days_for_rules(table) | self.request.days_of(table)
+        due = self.ledger.days_to_redo(table.name) | self.backlog.days_for_rules(table) | self.request.days_of(table)
         scope = EVERYTHING if days is None else Scope().with_days(days | due, table.day)
         return Plan(scope.with_days([NO_DAY] if held else [], table.day), findings=held)
 

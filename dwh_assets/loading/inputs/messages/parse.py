@@ -82,12 +82,13 @@ class Parse(ClickHouseLoad[MessageTable]):
 
     def _plan(self) -> tuple[list[Arrival], tuple[str, ...]]:
         """Returns the arrivals to parse, and notes. One is parsed again only if the raw table has all its lines."""
-        session, request = self.session, self.request
+        session = self.session
         kept = message_files.arrivals(self.ledger, self._raw.name, self.table.name)
-        chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in request.days]
+        days = self.request.days | self.ledger.days_failed_in_audit(self.table.name)
+        chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in days]
         counts = _by_arrival(session, self._raw.rows, arrived(arrival.at for arrival in chosen)) if chosen else {}
         whole = {arrival for arrival in chosen if counts.get(stamp(arrival.at)) == arrival.lines}
-        expired = (request.days & self.ledger.days(self.table.name).keys()) - {arrival.day for arrival in kept}
+        expired = (days & self.ledger.days(self.table.name).keys()) - {arrival.day for arrival in kept}
         expired |= {arrival.day for arrival in chosen if arrival not in whole}
         notes = tuple(
             f"{self.table.name}, {day}: its lines have expired, so their messages stay as they are."

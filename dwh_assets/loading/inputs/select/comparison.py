@@ -45,6 +45,11 @@ class SourceComparison:
         assert declared
         assert table.day
         months = None if days is None else _whole_months(days)
+        upstream = (self.catalog[name] for name in self.catalog.built_from([table.name]))
+        if forgotten := max(filter(None, map(self.detector.last_forgotten_day, upstream)), default=None):
+            months = [
+                day for day in _whole_months(self.ledger.days(table.name) if days is None else days) if day > forgotten
+            ]
         types = {table.day: "date", **dict.fromkeys(declared.by, "text"), **dict.fromkeys(declared.sums, "numeric")}
         nulls = ", ".join(f"NULL::{type_name} AS {quote(name)}" for name, type_name in types.items())
         session.scratch("source_sums", f"SELECT {nulls} WHERE false", is_ours=True)
@@ -58,7 +63,12 @@ class SourceComparison:
         return partial(comparisons.write, table.name, months, run_id)
 
     def _failed_days(self) -> set[date]:
-        return results.days_with(self.ledger, self.table.name, MatchesSource.name, "failed")
+        name = self.table.name
+        failed = (
+            *results.offences(self.ledger, name, "failed"),
+            *results.offences(self.ledger, name, "failed", mode="audit"),
+        )
+        return {offence.day for offence in failed if offence.check == MatchesSource.name}
 
     def _is_source_ahead(self, of: Collection[str]) -> bool:
         return any(self.backlog.is_behind(n) or self.backlog.outdated_days(n) for n in self.catalog.built_from(of))

@@ -115,7 +115,7 @@ class Transform:
 
     def _days_to_rebuild(self, changed: Collection[str]) -> set[date]:
         table, request, peers = self.table, self.request, self.catalog.peers(self.table)
-        days = self.ledger.unfinished_days(table.name)
+        days = self.ledger.days_to_redo(table.name)
         in_passing = len(request.days) == 1 and request.tables & set(table.inputs)
         if table.day or not (in_passing and self.ledger.rows(table.name) > _LARGE):
             days |= request.days_of(table)

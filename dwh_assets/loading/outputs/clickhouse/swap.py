@@ -102,7 +102,7 @@ class Swap(ClickHouseLoad[S]):
     def _scope(self) -> Days:
         table = self.table
         changes = [unseen(self.ledger, name, table.name) for name in table.reads]
-        days = self.ledger.unfinished_days(table.name)
+        days = self.ledger.days_to_redo(table.name)
         days |= self.request.days_of(table) | {day for change in changes for day in change.days}
         if self.ledger.table(table.name).version != table.version or any(change.bulk for change in changes):
             return None

@@ -13,6 +13,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
 from dwh_assets.loading.outputs.warehouse.input import Input, Plan
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
@@ -72,6 +73,10 @@ class WarehouseLoad:
         }
         unjudged = self._scope.lookups_only | waiting.keys()
         findings = self._explained(f for f in (*plan.findings, *findings) if f.day not in unjudged)
+        is_stable = self.ledger.table(self.table.name).version == self.table.version and not self._shrunk_parents()
+        findings = [
+            with_predecessor(f, writer.session, self.ledger, self.table, self._subject, is_stable) for f in findings
+        ]
         return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.also)
 
     def publish(self, verdict: Verdict) -> list[Finding]:
@@ -100,8 +105,8 @@ class WarehouseLoad:
         unanalyzed = 0 if in_place else self.ledger.table(name).unanalyzed_rows + change.rows
         is_stale = unanalyzed > _STALE_STATISTICS * rows
         self.writer.finish(analyze=is_stale)
-        # A backfill of an extract leaves its other held days as they are, so the next sync must try them.
-        due = bool(self.ledger.unpublished_days(name).keys() - days.keys())
+        # A backfill of an extract leaves its other held or damaged days as they are, so the next sync must try them.
+        due = bool({*self.ledger.unpublished_days(name), *self.ledger.days_failed_in_audit(name)} - days.keys())
         rejected = REJECTS if self._quarantining() else None
         also = [partial(rejects.write, self.table, rebuilt, rejected, self.request.run_id)]
         entry = Entry(change, days, judged, rebuilt, due, 0 if is_stale else unanalyzed, also=also)
@@ -145,10 +150,9 @@ class WarehouseLoad:
     def _days_of_new_orphans(self) -> set[date]:
         """The days whose own rows have not changed, and on which a parent may have arrived or gone."""
         table, days = self.table, set[date]()
-        changes = {one.table: unseen(self.ledger, one.table, table.name) for one in table.references}
-        if any(changes.values()):
-            days = results.days_with(self.ledger, table.name, NoOrphans.name, "warned", "quarantined")
-        if shrunk := [one for one in table.references if self._may_have_lost_keys(one, changes[one.table])]:
+        if any(unseen(self.ledger, one.table, table.name) for one in table.references):
+            days = results.days_with(self.ledger, table.name, NoOrphans.name, "warned", "quarantined", "accepted")
+        if shrunk := self._shrunk_parents():
             check = NoOrphans(parents=tuple(parent_of(reference, self.catalog) for reference in shrunk))
             orphans = check.bad_rows(
                 subject_of(Selector(self.catalog, table), Candidate(table.live_rows, table.live_rows))
@@ -156,10 +160,18 @@ class WarehouseLoad:
             days |= {day for (day,) in self.writer.session.query(f"SELECT DISTINCT _day FROM ({orphans}) AS orphans")}
         return days
 
-    def _may_have_lost_keys(self, reference: Reference, change: Change) -> bool:
-        parent = self.catalog.get(reference.table, WarehouseTable)
-        by_key = set(self.catalog.referred(reference)) <= {*parent.key, parent.surrogate_key}
-        return bool(change.bulk or change.removed or (change.updated and not by_key))
+    def _shrunk_parents(self) -> list[Reference]:
+        """The references to tables that may have lost a key since this table's last load."""
+        shrunk = []
+        for reference in self.table.references:
+            parent, change = (
+                self.catalog.get(reference.table, WarehouseTable),
+                unseen(self.ledger, reference.table, self.table.name),
+            )
+            by_key = set(self.catalog.referred(reference)) <= {*parent.key, parent.surrogate_key}
+            if change.bulk or change.removed or (change.updated and not by_key):
+                shrunk.append(reference)
+        return shrunk
 
     def _subject_of(self, candidate: Candidate, scope: Scope, staging: Staging) -> Subject:
         table = self.table

@@ -34,7 +34,7 @@ def subject_of(selector: Selector, candidate: Candidate, scope: Scope = EVERYTHI
         selects={text: selector.resolve(text) for check in checks for text in check.selects},
         counterparts={c.query: counterparts(c.query) for c in checks if isinstance(c, Reconciliation)},
         days=scope.days | candidate.prior_days,
-        staging=Staging(candidate.unique, has_bad_values=selector.lenient, vanished=candidate.vanished),
+        staging=Staging(candidate.unique, has_bad_values=selector.lenient),
     )
 
 
