@@ -135,3 +135,9 @@ def test_a_copy_that_has_taken_a_tables_place_is_guarded_in_the_next_migration(k
     (keeper.folder / "sql/migrations/greenplum/0002_swap.sql").write_text(swap)
     with pytest.raises(UsageError, match=r"0003_by_hand.*21 of the 21 versions"):
         migrate(keeper, "UPDATE ods.history SET customer = NULL", allow_data_loss=True)
+
+
+def test_an_extract_is_guarded_if_its_source_forgets_old_rows(site):
+    shop.loaded(site, stg__orders="source_keeps_days: 30")
+    with pytest.raises(UsageError, match=r"40 of the 40 rows in stg\.items"):
+        migrate(site, "UPDATE stg.items SET price = NULL")
