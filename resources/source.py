@@ -7,6 +7,7 @@ from datetime import date
 from typing import NamedTuple, Protocol
 
 from resources.errors import DwhError
+from resources.source_catalog import Description, Relation
 
 # The columns that an extracted row has after its own.
 SOURCE_MOMENT, SOURCE_DAY, SOURCE_HASH = "src_created_at_ts", "src_date", "src_hash"
@@ -69,6 +70,11 @@ class Snapshot(Protocol):
     @property
     def database(self) -> str:
         """A digest that differs if the DSN leads to another database."""
+
+    def relations(self) -> list[Relation]:
+        """The tables and views that could be extracted."""
+
+    def describe(self, relation: Relation) -> Description: ...
 
     def changed_types(self, query: SourceQuery) -> dict[str, str]:
         """The columns whose type is not the declared one, with the type that each has. Raises UnreadableQuery."""

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from dwh_assets.analysis.query import name_of
 from dwh_assets.authoring.init import own_sql
-from dwh_assets.authoring.source_catalog import Description, ForeignKey, Relation, describe, relations
 from dwh_assets.authoring.table_files import Plan, ods_file, stg_file
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.project import Project
 from resources.engines import open_source
 from resources.errors import UsageError
-from resources.postgres.source import PostgresSource
+from resources.source_catalog import Description, ForeignKey, Relation
 
 _TABLE_NAME = re.compile(r"[a-z_][a-z0-9_]{0,58}")
 _MOMENTS = ("date", "timestamp", "timestamptz")
@@ -60,13 +59,10 @@ class Scaffold:
         folder, source = own_sql(self.project.settings), self.wishes.source
         if not re.fullmatch(r"[a-z][a-z0-9_]*", source) or source in ("greenplum", "clickhouse", "dagster"):
             raise UsageError("A source's name is a word of a-z, 0-9 and _, such as shop for DWH_SHOP_DSN.")
-        database = open_source(self.project.settings, source)
-        assert isinstance(database, PostgresSource)
-        with database.session() as session:
-            session.execute("SET TRANSACTION READ ONLY")
-            found = relations(session)
+        with open_source(self.project.settings, source).snapshot() as snapshot:
+            found = snapshot.relations()
             loaded = self._already_loaded(found)
-            picked = {one: describe(session, one) for one in self._pick(found)}
+            picked = {one: snapshot.describe(one) for one in self._pick(found)}
         self._require_day_columns(picked)
         for relation, description in picked.items():
             if relation in loaded:

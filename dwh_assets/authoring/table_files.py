@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from dwh_assets.authoring.source_catalog import Description, Relation
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SCRATCH_COLUMNS
 from resources.source import SOURCE_DAY, SOURCE_HASH
+from resources.source_catalog import Description, Relation
 from resources.sql import quote
 
 _LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}

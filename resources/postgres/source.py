@@ -11,12 +11,13 @@ from datetime import date
 
 from resources.errors import DwhError
 from resources.postgres import readers
+from resources.postgres.catalog import describe, relations, result_types
 from resources.postgres.pool import Pool
-from resources.postgres.result_types import result_types
 from resources.postgres.session import Server, Session, StatementError
 from resources.postgres.source_sql import SourceSql
 from resources.postgres.watchdog import Watchdog
 from resources.source import BadText, Fingerprint, Rows, SourceQuery, UnreadableQuery
+from resources.source_catalog import Description, Relation
 from resources.sql import NO_DAY, Statements, listed, literal, on_days, quote
 
 SQL = Statements(__file__)
@@ -75,6 +76,14 @@ class PostgresSnapshot:
     pool: Pool
     watchdog: Watchdog
     money_scale: int
+
+    def relations(self) -> list[Relation]:
+        with self._session() as session:
+            return relations(session)
+
+    def describe(self, relation: Relation) -> Description:
+        with self._session() as session:
+            return describe(session, relation)
 
     def changed_types(self, query: SourceQuery) -> dict[str, str]:
         if self.money_scale > 2 and (money := [name for name, its in query.columns.items() if its == "money"]):

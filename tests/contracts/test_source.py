@@ -167,3 +167,29 @@ def test_activity_moves_after_a_write(engine):
     before = source.activity(["orders"])
     engine.execute("DELETE FROM orders WHERE id = 1")
     wait_for(lambda: source.activity(["orders"]) != before)
+
+
+def test_the_catalog_gives_columns_keys_and_references(engine):
+    engine.execute(
+        "CREATE TABLE regions (id integer PRIMARY KEY, parent integer REFERENCES regions (id), name varchar(9) NOT NULL)"
+    )
+    with snapshot_of(engine) as snapshot:
+        found = {relation.name: relation for relation in snapshot.relations()}
+        regions = snapshot.describe(found["regions"])
+    assert sorted(found) == ["items", "orders", "regions"]
+    columns = {name: (column.type, column.not_null) for name, column in regions.columns.items()}
+    assert columns == {"id": ("integer", True), "parent": ("integer", False), "name": ("text", True)}
+    assert regions.key == ("id",)
+    assert [(key.parent, key.columns, key.to) for key in regions.foreign_keys] == [
+        (found["regions"].oid, ("parent",), ("id",))
+    ]
+
+
+def test_another_spelling_of_a_parents_key_is_found(engine):
+    engine.execute("CREATE TABLE rates (amount numeric(5,1)); CREATE TABLE fees (amount numeric(5,2))")
+    engine.execute("INSERT INTO rates VALUES (1); INSERT INTO fees VALUES (1), (2)")
+    fees, rates = (
+        SourceQuery(f"SELECT amount FROM {name}", {"amount": "numeric"}, ("amount",)) for name in ("fees", "rates")
+    )
+    with snapshot_of(engine) as snapshot:
+        assert snapshot.spellings(fees, None, rates, [("amount", "amount")]) == [("1.00", "1.0")]

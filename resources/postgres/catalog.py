@@ -1,15 +1,22 @@
 """What a PostgreSQL source's catalog says of its tables."""
 
 import re
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from resources.postgres.result_types import result_types
 from resources.postgres.session import Session
-from resources.sql import Statements, listed, quote
+from resources.source_catalog import Description, ForeignKey, Relation, SourceColumn
+from resources.sql import Statements, listed
 
 SQL = Statements(__file__)
 
+# Enums and the character types all count as text, and arrays of them as text[].
+_TYPE_NAMES = """
+SELECT t.oid, CASE
+    WHEN t.typcategory IN ('S', 'E') THEN 'text'
+    WHEN t.typcategory = 'A' AND e.typcategory IN ('S', 'E') THEN 'text[]'
+    ELSE format_type(t.oid, NULL) END
+FROM pg_type AS t LEFT JOIN pg_type AS e ON e.oid = t.typelem WHERE t.oid = ANY(%s)
+"""
+_NO_LIMIT = 65535
 _SHORT = {
     "timestamp with time zone": "timestamptz",
     "timestamp without time zone": "timestamp",
@@ -21,57 +28,6 @@ _PORTABLE = re.compile(
     r"(text|smallint|integer|bigint|numeric(\(\d+,\d{1,3}\))?|real|double precision|money|boolean|date|interval"
     r"|time(stamp)?(tz)?|uuid|jsonb?|bytea|inet|cidr|macaddr|point|(int4|int8|num|ts|tstz|date)range)(\[\])?"
 )
-
-
-@dataclass(frozen=True)
-class Relation:
-    oid: int
-    schema: str
-    name: str
-    is_view: bool
-    comment: str | None
-    # The tables that it inherits from, the nearest first, and the columns that it does not inherit.
-    ancestors: tuple[int, ...]
-    own_columns: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return f"{self.schema}.{self.name}"
-
-    @property
-    def sql(self) -> str:
-        return f"{quote(self.schema)}.{quote(self.name)}"
-
-    def matches(self, pattern: str) -> bool:
-        names = (self.name.lower(), str(self).lower())
-        return any(name == pattern.lower() or fnmatchcase(name, pattern.lower()) for name in names)
-
-
-@dataclass(frozen=True)
-class SourceColumn:
-    type: str
-    not_null: bool
-    comment: str | None
-    # The warehouse may lack the column's type, so the extract casts it to text.
-    needs_cast: bool
-
-
-@dataclass(frozen=True)
-class ForeignKey:
-    parent: int
-    columns: tuple[str, ...]
-    to: tuple[str, ...]
-    validated: bool
-    # False if some partition or INHERITS child of the table does not enforce it.
-    covers_all_rows: bool
-
-
-@dataclass(frozen=True)
-class Description:
-    columns: dict[str, SourceColumn]
-    unreadable: tuple[str, ...]
-    # The key is empty if no unique index covers only columns that are readable and never NULL.
-    key: tuple[str, ...]
-    foreign_keys: tuple[ForeignKey, ...]
 
 
 def relations(session: Session) -> list[Relation]:
@@ -102,3 +58,19 @@ def describe(session: Session, relation: Relation) -> Description:
     )
     unreadable = tuple(name for name, *_ in found if name not in readable)
     return Description(columns, unreadable, next(keys, ()), foreign_keys)
+
+
+def result_types(session: Session, select: str) -> dict[str, str]:
+    with session.cursor() as cursor:
+        cursor.execute(f"SELECT * FROM ({select}) AS described LIMIT 0")
+        columns = cursor.description or ()
+    names = dict(session.rows(_TYPE_NAMES, [[column.type_code for column in columns]]))
+    return {
+        c.name: names[c.type_code]
+        + (
+            f"({c.precision},{c.scale})"
+            if names[c.type_code] == "numeric" and c.precision not in (None, _NO_LIMIT)
+            else ""
+        )
+        for c in columns
+    }
