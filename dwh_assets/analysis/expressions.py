@@ -89,26 +89,17 @@ class Reader:
         type_name = self._type(node, found)
         span = span_of(node)
         term = None
-        if span and found.is_row_wise:
+        if span and found.is_row_wise and not _shows_spelling(node, found):
             pieces: list[str | Field] = []
             at = span[0]
             for (start, end), inner in sorted(terms.items()):
                 pieces += [self.text[at:start], *inner.pieces]
                 at = end
             pieces.append(self.text[at : span[1]])
-            term = Term(tuple(filter(None, pieces)), frozenset(_strict(node, found)), type_name)
-        arguments = [unwrapped(one) for one in node.expressions] if function_name(node) == "coalesce" else [node]
-        merged = [found.value(one) for one in arguments]
-        coalesced = tuple(one for value in merged if value for one in value.coalesced) if all(merged) else ()
-        return Expression(
-            term,
-            frozenset(found.fields),
-            frozenset(found.shown),
-            type_name,
-            tuple(found.subqueries),
-            coalesced=coalesced,
-            returns_rows=found.returns_rows,
-        )
+            strict = frozenset(_strict(node, found))
+            term = Term(tuple(filter(None, pieces)), strict, type_name, _coalesced(node, found))
+        fields, shown, subqueries = frozenset(found.fields), frozenset(found.shown), tuple(found.subqueries)
+        return Expression(term, fields, shown, type_name, subqueries, returns_rows=found.returns_rows)
 
     def _visit(self, node: exp.Expr, found: "_Found", shows: bool) -> None:
         if isinstance(node, exp.Column):
@@ -264,6 +255,38 @@ def _operand_of_in(node: exp.Expr) -> exp.Expr | None:
 def _may_be_moment(word: exp.Literal) -> bool:
     """Whether a word such as 'today' may be read as a date: as the result of a CASE or a SELECT, it is only text."""
     return not isinstance(word.parent, exp.If | exp.Case | exp.Alias | exp.Select)
+
+
+def _coalesced(node: exp.Expr, found: _Found) -> tuple[Field, ...]:
+    values = [
+        found.value(unwrapped(one)) for one in (node.expressions if function_name(node) == "coalesce" else [node])
+    ]
+    merged = [value.term.coalesced if value and value.term else () for value in values]
+    return tuple(one for fields in merged for one in fields) if all(merged) else ()
+
+
+def _shows_spelling(node: exp.Expr, found: _Found) -> bool:
+    """Whether it can tell apart values that a group takes for one, such as 1.0 and 1.00, or two cases of a citext."""
+    for column in node.find_all(exp.Column):
+        value = found.value(column)
+        if not value or not functions.is_loose(value.type):
+            continue
+        part: exp.Expr = column
+        while part is not node and part.parent:
+            part = part.parent
+            name = function_name(part)
+            if isinstance(part, exp.Predicate) or name in ("lower", "upper"):
+                break
+            to_text = isinstance(part, exp.DPipe) or (
+                isinstance(part, exp.Cast) and part.is_type(*exp.DataType.TEXT_TYPES)
+            )
+            if (
+                to_text
+                or name in (*_TEXT_FUNCTIONS, "format", "scale")
+                or (value.type == "citext" and name != "coalesce")
+            ):
+                return True
+    return False
 
 
 def _strict(node: exp.Expr, found: _Found) -> Iterator[Field]:

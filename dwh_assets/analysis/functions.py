@@ -79,5 +79,10 @@ def is_exact(type_name: str | None) -> bool:
     return type_name is not None and comparable("", type_name) == ""
 
 
+def is_loose(type_name: str | None) -> bool:
+    """Whether the type is known to have equal values that are spelled differently."""
+    return type_name in ("numeric", "citext", "interval", "jsonb")
+
+
 def has_equality(type_name: str) -> bool:
     return is_exact(type_name) or bool(re.fullmatch(r"numeric|citext|time|interval|bytea|inet|\w+range", type_name))

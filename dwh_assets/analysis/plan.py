@@ -61,10 +61,13 @@ class Term:
     # The term is NULL if any of these is.
     strict: frozenset[Field] = frozenset()
     type: str | None = None
+    # Set if it is the first of these fields that is not NULL, or a cast of that.
+    coalesced: tuple[Field, ...] = ()
+    is_cast: bool = False
 
     @staticmethod
     def of(one: Field) -> Term:
-        return Term((one,), frozenset({one}), one.type)
+        return Term((one,), frozenset({one}), one.type, (one,))
 
     @cached_property
     def fields(self) -> frozenset[Field]:
@@ -79,7 +82,13 @@ class Term:
         return text if self.as_field else f"({text})"
 
     def cast(self, type_name: str) -> Term:
-        return Term(("CAST(", *self.pieces, f" AS {type_name})"), self.strict, type_name)
+        return Term(
+            ("CAST(", *self.pieces, f" AS {type_name})"),
+            self.strict,
+            type_name,
+            () if self.is_cast else self.coalesced,
+            True,
+        )
 
     def substituted(self, terms: Mapping[Field, Term]) -> Term:
         if one := self.as_field:
@@ -88,7 +97,11 @@ class Term:
         for piece in self.pieces:
             inner = (piece,) if isinstance(piece, str) else terms[piece].pieces
             pieces += inner if isinstance(piece, str) or terms[piece].as_field else ("(", *inner, ")")
-        return Term(tuple(pieces), frozenset(one for outer in self.strict for one in terms[outer].strict), self.type)
+        strict = frozenset(one for outer in self.strict for one in terms[outer].strict)
+        merged = [terms[one] for one in self.coalesced]
+        is_merged = all(term.coalesced and not term.is_cast for term in merged)
+        coalesced = tuple(one for term in merged for one in term.coalesced) if is_merged else ()
+        return Term(tuple(pieces), strict, self.type, coalesced, self.is_cast)
 
 
 class Comparison(NamedTuple):
@@ -123,14 +136,17 @@ class Expression:
     subqueries: tuple[Subquery, ...] = ()
     # As a condition, it holds only if these do.
     comparisons: tuple[Comparison, ...] = ()
-    # It is the first of these fields that is not NULL.
-    coalesced: tuple[Field, ...] = ()
+    # As a condition, it tests this term for NULL.
+    is_null: Term | None = None
     returns_rows: bool = False
 
     @staticmethod
     def of(term: Term, comparisons: tuple[Comparison, ...] = ()) -> Expression:
-        alone = (term.as_field,) if term.as_field else ()
-        return Expression(term, term.fields, term.fields, term.type, (), comparisons, alone)
+        return Expression(term, term.fields, term.fields, term.type, (), comparisons)
+
+    @staticmethod
+    def null_test(term: Term) -> Expression:
+        return Expression(Term(("(", *term.pieces, ") IS NULL")), term.fields, is_null=term)
 
     @staticmethod
     def equality(left: Term, right: Term) -> Expression:

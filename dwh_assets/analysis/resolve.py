@@ -141,7 +141,7 @@ class _Resolver:
                 aliases = [column.table] if isinstance(column, exp.Column) else list(names.items)
                 rows = [names.whole_row(alias) for alias in aliases]
                 for name, value in rows[0] if isinstance(column, exp.Column) else names.columns:
-                    yield Field(name, value.type, value.coalesced), replace(value)
+                    yield Field(name, value.type, value.term.coalesced if value.term else ()), replace(value)
             else:
                 output = reader.read(column)
                 yield Field(name_of_output(column), output.type), output
@@ -372,5 +372,5 @@ def _merged(left: Expression, right: Expression, side: str) -> Expression:
     if side != "FULL" and (len(types) < 2 or types <= set(functions.INTEGERS)):
         return right if side == "RIGHT" else left
     pieces = ("COALESCE(", *left.term.pieces, ", ", *right.term.pieces, ")")
-    merged = Expression.of(Term(pieces, type=left.type if left.type == right.type else None))
-    return replace(merged, coalesced=left.coalesced + right.coalesced)
+    type_name = left.type if left.type == right.type else None
+    return Expression.of(Term(pieces, type=type_name, coalesced=left.term.coalesced + right.term.coalesced))

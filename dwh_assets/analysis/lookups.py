@@ -1,0 +1,269 @@
+"""Finds the rows of a table that match a set of values, in a form that an index can serve."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sqlglot import exp
+
+from dwh_assets.analysis.expressions import unwrapped
+from dwh_assets.analysis.functions import INTEGERS, has_equality, plain_type
+from dwh_assets.analysis.plan import Input, Term
+from dwh_assets.analysis.query import parse
+from dwh_assets.analysis.syntax import function_name
+from resources.sql import listed, quote, relation
+
+IS_NULL = "IS NULL"
+# As in `x NOT IN (SELECT ...)`, where a NULL in the subquery counts for every x.
+EQUAL_OR_NULL = "= OR NULL"
+
+_MOST_INDEXED = 3
+_MOMENTS = ("date", "timestamp", "timestamptz")
+# An extract's text of these types is the one that a cast to text gives.
+_ONE_SPELLING = (*INTEGERS, "uuid", "date")
+_PERIODS = {"quarter": "3 months", **{unit: f"1 {unit}" for unit in ("minute", "hour", "day", "week", "month", "year")}}
+# These never fail on text, so an index of them cannot refuse a row.
+_INDEXABLE = ("lower", "upper", "btrim", "ltrim", "rtrim", "initcap", "left", "right", "md5", "coalesce", "replace")
+
+
+@dataclass(frozen=True)
+class Match:
+    """`term operator value`, where the value is SQL over a row `s` of the values."""
+
+    term: Term
+    operator: str = "="
+    value: str = ""
+    value_type: str | None = None
+
+
+@dataclass(frozen=True)
+class Restriction:
+    """Holds for a row that matches some row of `values` that passes the filters."""
+
+    values: str
+    matches: tuple[Match, ...]
+    filters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Search:
+    """One match on a table's row `i`, and what an index needs to serve it."""
+
+    # The value, as SQL over a row `s` of the values, and the conditions, in which a NUL character stands for it.
+    value: str
+    conditions: tuple[str, ...]
+    # The column that is searched, if it is compared as it is stored.
+    column: str | None = None
+    # What to index, as SQL over the table's columns. A text is indexed by its hash, because it may be too long.
+    indexed: str | None = None
+    by_hash: str | None = None
+    is_range: bool = False
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The rows of a table for which all the restrictions and conditions hold."""
+
+    table: Input
+    restrictions: tuple[Restriction, ...]
+    conditions: tuple[Term, ...] = ()
+
+    def sql(self, columns: Sequence[str], rows: str | None = None) -> str:
+        """A SELECT of the table, or of other rows with its columns."""
+        rows = rows or relation(self.table.name)
+        selects = []
+        for restrictions in itertools.product(*map(_alternatives, self.restrictions)):
+            joins, conditions = "", [_on_row(term) for term in self.conditions]
+            for n, restriction in enumerate(restrictions):
+                values, searched, is_range = self._search(restriction, f"s{n}")
+                if values is None:
+                    conditions += searched
+                elif any(match.operator not in ("=", IS_NULL) for match in restriction.matches):
+                    # Several values may match one row, and an EXISTS with a range cannot start from the values.
+                    key = listed(self.table.keys[0], "i")
+                    found = f"SELECT {key} FROM (SELECT {values}) AS s{n} JOIN {rows} AS i ON {' AND '.join(searched)}"
+                    conditions.append(f"({key}) IN ({found})")
+                elif is_range:
+                    joins += f" CROSS JOIN (SELECT DISTINCT {values}) AS s{n}"
+                    conditions += searched
+                else:
+                    where = " AND ".join(searched) or "true"
+                    conditions.append(f"EXISTS (SELECT 1 FROM (SELECT {values}) AS s{n} WHERE {where})")
+            where = " AND ".join(conditions) or "true"
+            selects.append(f"SELECT {listed(columns, 'i') or '1 AS one'} FROM {rows} AS i{joins} WHERE {where}")
+        return " UNION ALL ".join(selects)
+
+    @cached_property
+    def searches(self) -> list[list[Search]]:
+        """For each restriction, those of its matches that an index can serve."""
+        found = ([_search(self.table, match) for match in one.matches] for one in self.restrictions)
+        return [[search for search in searches if search.indexed] for searches in found]
+
+    @property
+    def is_by_key(self) -> bool:
+        columns = ({search.column for search in searches if not search.is_range} for searches in self.searches)
+        return any(found.issuperset(key) for found in columns for key in self.table.keys)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an ordinary join finds these rows through an index too."""
+        return any(
+            searches and (_has_index(self.table, searches) or all(one.column and not one.by_hash for one in searches))
+            for searches in self.searches
+        )
+
+    def indexes(self) -> Iterator[tuple[str, ...]]:
+        """Those that the table needs besides its own, as lists of expressions."""
+        for searches in self.searches:
+            if searches and not self.is_by_key and not _has_index(self.table, searches):
+                equal = sorted({one.indexed for one in searches if one.indexed and not one.is_range})
+                ranges = [one.indexed for one in searches if one.indexed and one.is_range]
+                yield tuple(dict.fromkeys([*equal, *ranges[:1]]))[:_MOST_INDEXED]
+
+    def _search(self, restriction: Restriction, alias: str) -> tuple[str | None, list[str], bool]:
+        """The list and FROM of a SELECT of the values, the conditions on them, and whether one is a range."""
+        searches = [_search(self.table, match) for match in restriction.matches]
+        hashed = not _has_index(self.table, [one for one in searches if one.indexed])
+        values, conditions = [], []
+        for n, search in enumerate(searches):
+            values += [f"{search.value} AS v{n}"] if search.value else []
+            own = [*search.conditions, *([search.by_hash] if search.by_hash and hashed else [])]
+            conditions += [one.replace("\0", f"{alias}.v{n}") for one in own]
+        if searches and not values and not restriction.filters:
+            return None, conditions, False
+        where = f" WHERE {' AND '.join(restriction.filters)}" if restriction.filters else ""
+        listed_values = ", ".join(values) or "1"
+        return f"{listed_values} FROM {restriction.values} AS s{where}", conditions, any(s.is_range for s in searches)
+
+
+def _alternatives(restriction: Restriction) -> list[Restriction]:
+    """The restrictions that share out its rows. Joined by OR, they could use no index."""
+    ways = (
+        [replace(match, operator="="), Match(match.term, IS_NULL)] if match.operator == EQUAL_OR_NULL else [match]
+        for match in restriction.matches
+    )
+    return [replace(restriction, matches=matches) for matches in itertools.product(*ways)]
+
+
+def _has_index(table: Input, searches: Sequence[Search]) -> bool:
+    columns = {search.column for search in searches}
+    return any(columns.issuperset(index) or columns == set(index[: len(columns)]) for index in table.indexes)
+
+
+def _on_row(term: Term, alias: str = "i.") -> str:
+    return term.sql(lambda one: alias + quote(one.name))
+
+
+def _search(table: Input, match: Match) -> Search:
+    operator, value, term = match.operator.replace(EQUAL_OR_NULL, "="), match.value, _on_row(match.term)
+    test = IS_NULL if operator == IS_NULL else f"{operator} \0"
+    plain = Search(value, (f"{term} {test}",))
+    types = {one.name: one.type or "" for one in match.term.fields}
+    try:
+        node = unwrapped(parse(f"SELECT {term}").tree.selects[0])
+    except ValueError:
+        return plain
+    while isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column | exp.Cast):
+        own = types[inner.name] if isinstance(inner, exp.Column) else _cast_type(inner)
+        if not _keeps_value(own, _cast_type(node)):
+            break
+        node = inner
+    is_equality = operator in ("=", IS_NULL)
+    if isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column) and is_equality:
+        spelled = table.source_types.get(inner.name)
+        compared = (_cast_type(node), match.value_type if value else spelled)
+        if spelled in _ONE_SPELLING and all(
+            _keeps_value(spelled, one) or _keeps_value(one, spelled) for one in compared
+        ):
+            node = inner
+    if isinstance(node, exp.Column) and has_equality(types[node.name]):
+        column = quote(node.name)
+        if types[node.name] == "text":
+            return _of_text(f"i.{column}", column, test, value, node.name) if is_equality else plain
+        indexed = None if types[node.name] in ("citext", "bytea") or "[" in types[node.name] else column
+        return Search(value, (f"i.{column} {test}",), node.name, indexed, is_range=not is_equality)
+    if is_equality and (kind := _indexable(node, types)):
+        expression = f"({_on_row(match.term, '')})"
+        if kind == "text":
+            return _of_text(term, expression, test, value, None)
+        return replace(plain, indexed=expression)
+    if operator == "=" and (period := _period(node, types)):
+        name, length, margin = period
+        start = "\0::timestamp"
+        bounds = (f">= {start} - interval '{margin}'", f"<= {start} + interval '{length}' + interval '{margin}'")
+        ranged = (*plain.conditions, *(f"i.{quote(name)} {bound}" for bound in bounds))
+        return Search(value, ranged, name, quote(name), is_range=True)
+    return plain
+
+
+def _of_text(term: str, expression: str, test: str, value: str, column: str | None) -> Search:
+    """The value gives up its collation, so that the comparison takes that of the column and its index."""
+    by_hash = f"hashtext({term}) " + ("= hashtext(\0)" if value else IS_NULL)
+    value = value and f'({value})::text COLLATE "default"'
+    return Search(value, (f"{term} {test}",), column, f"hashtext({expression})", by_hash)
+
+
+def _cast_type(node: exp.Cast) -> str:
+    return plain_type(node.to.sql("postgres"))
+
+
+def _keeps_value(own: str | None, cast: str | None) -> bool:
+    """Whether a cast gives a value that is equal to the one it was given, wherever it does not fail."""
+    is_number = own in INTEGERS or bool(own and own.startswith("numeric"))
+    return own == cast or (own in INTEGERS and cast in INTEGERS) or (is_number and cast == "numeric")
+
+
+def _indexable(node: exp.Expr, types: dict[str, str]) -> str | None:
+    """`text` or `integer`, if the expression is of that kind, immutable, and cannot fail."""
+    node = unwrapped(node)
+    if isinstance(node, exp.Column):
+        return "integer" if types[node.name] in INTEGERS else "text" if types[node.name] == "text" else None
+    if isinstance(node, exp.Literal):
+        return "text" if node.is_string else "integer" if node.is_int else None
+    if isinstance(node, exp.Cast):
+        inner = _indexable(node.this, types)
+        return inner and (
+            "text"
+            if _cast_type(node) == "text"
+            else inner
+            if (inner, _cast_type(node)) == ("integer", "bigint")
+            else None
+        )
+    if isinstance(node, exp.Mod | exp.Div):
+        by_number = re.fullmatch(r"[1-9]\d{0,8}", node.expression.name) and node.expression.is_int
+        return "integer" if by_number and _indexable(node.this, types) == "integer" else None
+    name = function_name(node)
+    if name in _INDEXABLE or isinstance(node, exp.DPipe | exp.Trim):
+        kinds = [_indexable(part, types) for part in node.iter_expressions()]
+        is_alike = name in ("left", "right") or len(set(kinds)) == 1
+        return kinds[0] if kinds and all(kinds) and is_alike else None
+    return None
+
+
+def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, str] | None:
+    """For a moment that is cut to a day or the like: its column, the period's length, and the margin for time zones."""
+    lengths, to_day, hours = [], False, 0
+    while not isinstance(node := unwrapped(node), exp.Column):
+        name = function_name(node)
+        if isinstance(node, exp.Cast) and _cast_type(node) in _MOMENTS:
+            to_day, node = to_day or _cast_type(node) == "date", node.this
+        elif name == "date" and len(node.expressions) == 1:
+            to_day, node = True, node.expressions[0]
+        elif name == "date_trunc" and len(node.expressions) == 2 and node.expressions[0].is_string:
+            if not (length := _PERIODS.get(node.expressions[0].name.lower())):
+                return None
+            lengths.append(length)
+            node = node.expressions[1]
+        elif isinstance(node, exp.AtTimeZone):
+            hours, node = hours + 27, node.this
+        else:
+            return None
+    if types[node.name] not in _MOMENTS:
+        return None
+    if to_day and all(length.endswith(("minute", "hour")) for length in lengths):
+        lengths.append("1 day")
+    # Where the clocks go back at midnight, a day begins before the moment that its date is read as.
+    hours += 2 if types[node.name] == "timestamptz" else 0
+    return node.name, "' + interval '".join(lengths or ["0"]), f"{hours} hours"

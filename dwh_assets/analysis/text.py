@@ -1,0 +1,46 @@
+"""The author's text of a relation, with other rows in the place of its tables."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from dwh_assets.analysis.plan import Item, Plan, Relation, Scan, Select
+from dwh_assets.analysis.syntax import Span, edited
+from resources.sql import listed, relation
+
+# Gives what follows FROM for a mention of a table.
+ScanRows = Callable[[Scan], str]
+
+
+def visible_rows(scan: Scan, rows: str | None = None) -> str:
+    """What a mention sees of its table, or of other rows with the table's columns."""
+    rows = rows or relation(scan.table.name)
+    if not scan.is_spread and not scan.hides_deleted:
+        return rows
+    columns = listed(one.name for one in scan.fields) if scan.is_spread else "*"
+    return f"(SELECT {columns} FROM {rows} AS i{' WHERE NOT deleted_ind' if scan.hides_deleted else ''})"
+
+
+def select_of(plan: Plan, one: Relation, rows_of: ScanRows, replaced: Mapping[Item, str]) -> str:
+    """Each CTE is written where it is used, so that two uses of one can read different rows."""
+    assert one.span
+    edits = dict.fromkeys(plan.withs, " ")
+    for item, span in _items(one):
+        edits[span] = rows_of_item(plan, item, rows_of, replaced) + item.alias
+    return f"{one.frame[0]}{edited(plan.text, one.span, edits).strip()}{one.frame[1]}\n"
+
+
+def rows_of_item(plan: Plan, item: Item, rows_of: ScanRows, replaced: Mapping[Item, str]) -> str:
+    if item in replaced:
+        return replaced[item]
+    if isinstance(item.relation, Scan):
+        return rows_of(item.relation)
+    return f"({select_of(plan, item.relation, rows_of, replaced)})"
+
+
+def _items(one: Relation) -> Iterator[tuple[Item, Span]]:
+    """The outermost items in a relation's text."""
+    own = {item.relation: item for item in one.source.items} if isinstance(one, Select) else {}
+    for part in one.parts():
+        if part in own and (span := own[part].span):
+            yield own[part], span
+        else:
+            yield from _items(part)
