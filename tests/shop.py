@@ -31,7 +31,6 @@ TABLES = {
         key: [id]
         partition: day
         on_delete: mark
-        follows: {stg.orders: [id]}
         same_keys_as: stg.orders
         columns: {id: integer, day: date, customer: text, quantity: integer}
         */ SELECT id, src_date AS day, customer, quantity FROM stg.orders""",
@@ -39,7 +38,6 @@ TABLES = {
         key: [order_id, line]
         partition: day
         on_delete: mark
-        follows: {stg.items: [order_id, line]}
         same_keys_as: stg.items
         columns: {order_id: integer, line: integer, day: date, price: {type: numeric(10,2)}}
         checks: {price_is_not_negative: price >= 0}
@@ -47,7 +45,6 @@ TABLES = {
     "dm__daily": """
         key: [day]
         partition: day
-        follows: {ods.items: [day]}
         columns: {day: date, revenue: numeric}
         */ SELECT day, sum(price) AS revenue FROM ods.items GROUP BY day""",
 }

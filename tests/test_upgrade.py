@@ -22,7 +22,6 @@ HISTORY = """\
     key: [ticket_no]
     surrogate_key: version_sk
     on_delete: keep_history
-    follows: {stg.tickets: [ticket_no]}
     columns: {version_sk: bigint, ticket_no: text, passenger_name: text, booked_at: timestamptz}
     */
     SELECT ticket_no, passenger_name, src_created_at_ts AS booked_at FROM stg.tickets

@@ -11,7 +11,7 @@ from dwh_assets.analysis.narrowing import Narrower, aliased, column_of, matches_
 from dwh_assets.analysis.plan import Expression, Field, Item, NotUnderstoodError, Plan, Scan
 from dwh_assets.analysis.text import select_of, visible_rows
 from dwh_assets.analysis.workspace import Workspace
-from resources.sql import comparable, quote
+from resources.sql import fully_comparable, quote
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,9 @@ class Follower:
         reads_all = table.columns.keys() - table.hidden <= {one.name for one in used}
         if table.name in self.updated and logged == used and not reads_all:
             types = [table.columns[one.name] for one in logged]
-            groups = list(map(comparable, values, types))
-            values = [f"{group}::{type_name}" for group, type_name in zip(groups, types, strict=True)]
+            groups = list(map(fully_comparable, values, types))
+            # A value of a type without an exact equality is grouped by its text, and read back from that.
+            values = [f"{group.partition(', c.')[0]}::{name}" for group, name in zip(groups, types, strict=True)]
             netted = f"{f' GROUP BY {_listed(groups)}' if groups else ''} HAVING sum(_sign) <> 0"
         return _made(f"(SELECT {_numbered(values)} FROM {self.changed[table.name]} AS c{live}{netted})", logged)
 

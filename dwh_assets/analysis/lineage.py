@@ -1,5 +1,7 @@
 """Which columns of its inputs each column of a SELECT is computed from."""
 
+from collections.abc import Iterator
+
 from dwh_assets.analysis.plan import Expression, Field, Opaque, Plan, Relation, Scan, Select, SetOperation
 
 # A table and one of its columns.
@@ -41,3 +43,16 @@ class _Tracer:
     def _read_by(self, expression: Expression) -> list[Field]:
         values = (one for sub in expression.subqueries if sub.gives_values for one in sub.relation.fields)
         return [*(expression.shown if self._shown_only else expression.fields), *values]
+
+
+def copied_from(relation: Relation, one: Field) -> Iterator[Origin]:
+    """The columns that a field is a plain copy of, where the rows of one value depend on those of no other."""
+    if isinstance(relation, Scan):
+        yield relation.table.name, one.name
+    elif isinstance(relation, SetOperation) and not relation.barrier:
+        for branch in relation.branches:
+            yield from copied_from(branch, branch.fields[relation.fields.index(one)])
+    elif isinstance(relation, Select) and one in relation.separable:
+        for item in relation.source.items:
+            if (own := relation.separable[one].as_field) and own in item.fields:
+                yield from copied_from(item.relation, own)

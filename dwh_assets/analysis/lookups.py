@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -62,6 +63,13 @@ class Search:
     is_range: bool = False
 
 
+class InferredIndex(NamedTuple):
+    table: str
+    # As CREATE INDEX takes them, and the columns among them that are searched as they are.
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Lookup:
     """The rows of a table for which all the restrictions and conditions hold."""
@@ -114,13 +122,29 @@ class Lookup:
             for searches in self.searches
         )
 
-    def indexes(self) -> Iterator[tuple[str, ...]]:
-        """Those that the table needs besides its own, as lists of expressions."""
+    @property
+    def only_column(self) -> str | None:
+        """The column, if the lookup is nothing but its equality with some values."""
+        (restriction, *others), searches = self.restrictions, self.searches[0]
+        is_bare = not (others or self.conditions or restriction.filters) and len(searches) == 1
+        operators = [match.operator for match in restriction.matches]
+        return searches[0].column if is_bare and operators == ["="] and not searches[0].is_range else None
+
+    def sql_by_array(self, columns: Sequence[str]) -> str:
+        """For a lookup with an `only_column`: one scan of its index for all the values."""
+        values = f"ARRAY(SELECT {self.searches[0][0].value} FROM {self.restrictions[0].values} AS s)"
+        where = f"i.{quote(self.only_column or '')} = ANY({values})"
+        return f"SELECT {listed(columns, 'i')} FROM {relation(self.table.name)} AS i WHERE {where}"
+
+    def indexes(self) -> Iterator[InferredIndex]:
+        """Those that the table needs besides its own."""
         for searches in self.searches:
             if searches and not self.is_by_key and not _has_index(self.table, searches):
-                equal = sorted({one.indexed for one in searches if one.indexed and not one.is_range})
-                ranges = [one.indexed for one in searches if one.indexed and one.is_range]
-                yield tuple(dict.fromkeys([*equal, *ranges[:1]]))[:_MOST_INDEXED]
+                ranges = [one for one in searches if one.is_range]
+                equal = sorted((one for one in searches if not one.is_range), key=lambda one: one.indexed or "")
+                keys = dict.fromkeys(one.indexed or "" for one in [*equal, *ranges[:1]][:_MOST_INDEXED])
+                columns = tuple(one.column for one in equal if one.column and one.indexed in keys)
+                yield InferredIndex(self.table.name, tuple(keys), columns)
 
     def _search(self, restriction: Restriction, alias: str) -> tuple[str | None, list[str], bool]:
         """The list and FROM of a SELECT of the values, the conditions on them, and whether one is a range."""

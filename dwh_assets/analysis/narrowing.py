@@ -31,7 +31,7 @@ from dwh_assets.analysis.workspace import Rehearsal, Workspace
 from resources.sql import listed, matched, quote, relation
 
 # Up to this many values, each step is made as narrow as it can be. With more, gathered rows are shared.
-_FEW = 1000
+FEW = 1000
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Narrower:
         if isinstance(scan, Scan) and by and not direct and self._leaves(scan, _shape(way)):
             return lambda: self._rows_of(scan, Lookup(scan.table, (by.values(way.matches),)), is_inline=True)
         restrictions = [*([by.values(way.matches)] if by else []), *direct]
-        self._narrow(item, restrictions, done, conditions if self.size <= _FEW else [], is_probed=by in outer)
+        self._narrow(item, restrictions, done, conditions if self.size <= FEW else [], is_probed=by in outer)
         return cache(lambda: self._kept(item))
 
     def _narrow(

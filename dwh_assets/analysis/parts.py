@@ -13,7 +13,7 @@ from dwh_assets.analysis.lookups import IS_NULL, Lookup, Match, Restriction
 from dwh_assets.analysis.narrowing import Narrower
 from dwh_assets.analysis.plan import NotUnderstoodError, Plan, Scan, Term
 from dwh_assets.analysis.workspace import Rehearsal, Workspace
-from resources.sql import listed, quote
+from resources.sql import listed, matched, quote
 
 # Each pattern of NULLs among a part's values costs a pass of its own.
 _MOST_PATTERNS = 4
@@ -27,6 +27,11 @@ class Part:
     columns: tuple[str, ...]
     nulls: tuple[str, ...] = ()
     size: int = 1
+
+    def holds(self, alias: str) -> str:
+        """A condition on a row of the result, which is never NULL."""
+        equal = f"EXISTS (SELECT 1 FROM {self.relation} AS s WHERE {matched(self.columns, 's', alias) or 'true'})"
+        return " AND ".join([equal, *(f"{alias}.{quote(name)} IS NULL" for name in self.nulls)])
 
     def restriction(self, terms: Mapping[str, Term], types: Mapping[str, str]) -> Restriction:
         equal = (Match(terms[name], "=", f"s.{quote(name)}", plain_type(types[name])) for name in self.columns)

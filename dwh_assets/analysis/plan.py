@@ -21,7 +21,7 @@ class Input:
     """A table that a SELECT may read."""
 
     name: str
-    # The type of each stored column.
+    # The type of each stored column, as `plain_type` spells it.
     columns: Mapping[str, str]
     # The loader's own columns, which `*` leaves out unless the SELECT names them somewhere.
     hidden: frozenset[str] = frozenset()

@@ -75,7 +75,7 @@ class Query:
         """The text, with tables replaced by the relations that `stand_in` gives for them."""
         text = self.text
         for node in sorted(self.table_nodes, key=lambda node: -node.this.meta["start"]):
-            if replacement := stand_in(node):
+            if (replacement := stand_in(node)) and replacement != sql_name_of(node):
                 alias = "" if node.alias else f" AS {quote(node.name)}"
                 text = text[: node.parts[0].meta["start"]] + replacement + alias + text[node.this.meta["end"] + 1 :]
         # A last line that is a comment would swallow the caller's closing bracket.

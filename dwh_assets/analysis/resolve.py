@@ -289,9 +289,7 @@ class _Resolver:
         if not (table := self.inputs.get(name_of(node))):
             raise NotUnderstoodError(f"the table {name_of(node)}")
         shown = (name for name in table.columns if name not in table.hidden or name in self.query.words)
-        return Scan(
-            fields=[Field(name, functions.plain_type(table.columns[name])) for name in shown], table=table, node=node
-        )
+        return Scan(fields=[Field(name, table.columns[name]) for name in shown], table=table, node=node)
 
     def _cte(self, cte: _Cte) -> Relation:
         body, name = cte.node.this, cte.node.alias

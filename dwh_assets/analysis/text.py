@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from dwh_assets.analysis.plan import Item, Plan, Relation, Scan, Select
+from dwh_assets.analysis.query import Query, name_of
 from dwh_assets.analysis.syntax import Span, edited
 from resources.sql import listed, relation
 
@@ -17,6 +18,18 @@ def visible_rows(scan: Scan, rows: str | None = None) -> str:
         return rows
     columns = listed(one.name for one in scan.fields) if scan.is_spread else "*"
     return f"(SELECT {columns} FROM {rows} AS i{' WHERE NOT deleted_ind' if scan.hides_deleted else ''})"
+
+
+def whole_select(query: Query, plan: Plan, stand_ins: Mapping[str, str]) -> str:
+    """The author's text over the rows that each mention sees. CTEs stay, unless two uses of one see different rows."""
+
+    def rows_of(scan: Scan) -> str:
+        return visible_rows(scan, stand_ins.get(scan.table.name))
+
+    by_node = {id(scan.node): rows_of(scan) for scan in plan.root.scans}
+    if any(by_node[id(scan.node)] != rows_of(scan) for scan in plan.root.scans):
+        return select_of(plan, plan.root, rows_of, {})
+    return query.reading(lambda node: by_node.get(id(node), stand_ins.get(name_of(node))))
 
 
 def select_of(plan: Plan, one: Relation, rows_of: ScanRows, replaced: Mapping[Item, str]) -> str:

@@ -101,7 +101,6 @@ def ods_file(plan: Plan) -> str:
         "key": key,
         "partition": plan.is_dated and SOURCE_DAY,
         "on_delete": "keep_history" if plan.keeps_history else "mark",
-        "follows": {plan.stg: list(key)},
         "same_keys_as": plan.stg,
         "columns": columns,
     }

@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from dwh_assets.analysis.pushdown import Origin, origins
-from dwh_assets.analysis.query import Query, name_of, sql_name_of
+from dwh_assets.analysis.lineage import copied_from
+from dwh_assets.analysis.plan import NotUnderstoodError
+from dwh_assets.analysis.query import sql_name_of
 from dwh_assets.catalog.header import Reference, Strict
 from dwh_assets.catalog.lineage import Lineage
-from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.table import SelectTable, SourceTable, Table
 from resources.errors import UsageError
 from resources.source import SourceQuery
 
@@ -108,9 +109,6 @@ class Catalog:
         """Like `upstream`, without the tables that only checks read."""
         return _reach(names, lambda name: self[name].inputs, None)
 
-    def origins(self, query: Query, output: str) -> list[Origin]:
-        return origins(query, output, lambda name: self[name].stored if name in self.by_name else ())
-
     def calendar(self, name: str) -> str:
         """The table in which this one's days begin. Two tables with one calendar mean the same by a day."""
         if name not in self._calendars:
@@ -129,13 +127,15 @@ class Catalog:
             return None
         if not table.day:
             return table.inputs[0] if len(table.inputs) == 1 and not self[table.inputs[0]].day else None
-        copied = ((name_of(node), column) for node, column in self.origins(table.query, table.day))
+        try:
+            plan = self.lineage.plan(table.query)
+        except NotUnderstoodError:
+            return None
+        copied = copied_from(plan.root, plan.outputs[table.day]) if table.day in plan.outputs else ()
         return next((name for name, column in copied if self[name].day == column), None)
 
     def referred(self, reference: Reference) -> tuple[str, ...]:
-        """The parent's columns: those written out, else its surrogate key, else its key."""
-        parent = self.get(reference.table, WarehouseTable)
-        return reference.to or ((parent.surrogate_key,) if parent.surrogate_key else parent.key)
+        return self.lineage.referred(reference)
 
     def source_query(self, table: SourceTable, first_day: date) -> SourceQuery:
         header, select = table.header, table.query.as_written().lstrip()

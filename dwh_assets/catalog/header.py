@@ -113,7 +113,6 @@ class SourceHeader(WarehouseHeader):
 class SelectHeader(WarehouseHeader):
     """A table that the warehouse computes from other tables."""
 
-    follows: dict[str, Names | str] = {}
     surrogate_key: str | None = None
     on_delete: Literal["remove", "mark", "keep_history"] | None = None
     versions: Versions | None = None

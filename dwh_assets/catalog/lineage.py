@@ -9,12 +9,13 @@ from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage as traced_by_sqlglot
 from sqlglot.schema import MappingSchema
 
+from dwh_assets.analysis.functions import plain_type
 from dwh_assets.analysis.lineage import Origin, lineage
 from dwh_assets.analysis.plan import Input, NotUnderstoodError, Plan
 from dwh_assets.analysis.query import Query, name_of, parse
 from dwh_assets.analysis.resolve import resolve
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.table import Table, WarehouseTable
+from dwh_assets.catalog.table import STAMPS, SourceTable, Table, WarehouseTable
 
 _UNKNOWN = exp.DataType.build("unknown")
 
@@ -117,9 +118,15 @@ class Lineage:
 
 @cache
 def as_input(table: WarehouseTable) -> Input:
+    key = (*table.key, "valid_from") if table.on_delete == "keep_history" else table.key
+    declared = table.header.columns if isinstance(table, SourceTable) else {}
     return Input(
         table.name,
-        {name: column.type for name, column in table.stored.items()},
+        {name: plain_type(column.type) for name, column in table.stored.items()},
         hidden=frozenset(table.stored.keys() - table.header.columns.keys()),
+        keys=(key, *([(table.surrogate_key,)] if table.surrogate_key else [])),
         marks_deleted=table.on_delete == "mark",
+        unlogged=frozenset(STAMPS),
+        source_types={name: plain_type(column.type) for name, column in declared.items()},
+        indexes=tuple(index.columns for index in table.indexes if not index.coarse),
     )

@@ -64,6 +64,8 @@ def read_table(path: Path, sql_folder: Path) -> Table:
     declared = read_yaml("\n" * text.count("\n", 0, parts.start("header")) + parts["header"])
     if not isinstance(declared, dict):
         raise ValueError("the header is not a list of `key: value` lines")
+    if "follows" in declared:
+        raise ValueError("delete `follows` and its entries: what a change affects is now worked out from the SELECT")
     kind, model = _kind(declared)
     try:
         header = model.model_validate(declared)

@@ -27,7 +27,7 @@ _EXTRACT_COLUMNS = {
     SOURCE_DAY: Column(type="date", doc="The row's day"),
     SOURCE_HASH: Column(type="bigint", doc="The row's hash in the source"),
 }
-_STAMPS = {
+STAMPS = {
     "batch_id": Column(type="uuid", doc="The run that wrote the row"),
     "load_dttm": Column(type="timestamptz", doc="When the row was written"),
 }
@@ -139,7 +139,7 @@ class WarehouseTable(Table):
     @cached_property
     def added(self) -> dict[str, Column]:
         """The columns that the loader adds to the declared ones."""
-        return _BOOKKEEPING[self.on_delete] | _STAMPS
+        return _BOOKKEEPING[self.on_delete] | STAMPS
 
     @cached_property
     def stored(self) -> dict[str, Column]:
@@ -208,9 +208,14 @@ class WarehouseTable(Table):
         return {f"checks.{name}": rule for name, rule in self.header.checks.items() if is_select(rule)}
 
     @cached_property
-    def reads(self) -> tuple[str, ...]:
+    def selected(self) -> frozenset[str]:
+        """The other tables that its SELECT and those of its checks read."""
         checked = {table for text in self.check_queries.values() for table in parse(text).tables} - {self.name}
-        return tuple(sorted({*self.inputs, *checked, *(reference.table for reference in self.references)}))
+        return frozenset({*self.inputs, *checked})
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(sorted({*self.selected, *(reference.table for reference in self.references)}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,9 +278,3 @@ class SelectTable(WarehouseTable):
     def check_queries(self) -> dict[str, str]:
         queries = super().check_queries | {f"adds_up.{name}": t.to for name, t in self.header.adds_up.items()}
         return queries | ({"same_keys_as": self.same_keys_query} if self.same_keys_query else {})
-
-    @cached_property
-    def reads(self) -> tuple[str, ...]:
-        selects = (parse(follow) for follow in self.header.follows.values() if isinstance(follow, str))
-        followed = {table for select in selects for table in select.tables} - {"changed", self.name}
-        return tuple(sorted({*super().reads, *followed}))

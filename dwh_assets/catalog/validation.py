@@ -123,12 +123,6 @@ def _in_select_table(table: SelectTable) -> Iterator[str]:
     if header.versions:
         bounds = [header.versions.valid_from, header.versions.valid_to]
         yield from _unknown("versions", [*header.versions.of, *bounds], header.columns)
-    yield from _unknown("follows", header.follows, table.inputs, "read by the SELECT")
-    for name, follow in header.follows.items():
-        if isinstance(follow, str) and "changed" not in _parsed(f"follows.{name}", follow).tables:
-            yield f"follows.{name} is a [list] of columns, or a SELECT from `changed`"
-        columns = parse(follow).outputs if isinstance(follow, str) else follow
-        yield from _unknown(f"follows.{name}", columns, table.staged)
     for name, totals in header.adds_up.items():
         yield from _unknown(f"adds_up.{name}", [*totals.sums, *parse(totals.to).outputs], table.staged)
         yield from _unknown(f"adds_up.{name}.sums", totals.sums, parse(totals.to).outputs, "returned by its SELECT")
@@ -159,12 +153,6 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
         yield from _missing_columns("the SELECT", table.query, known)
         if own := table.header.matches_source:
             yield from _unknown("matches_source", [own.source], catalog.sources, "the source of any table")
-        for name, follow in table.header.follows.items():
-            logged = catalog.get(name, WarehouseTable).logged
-            if isinstance(follow, str):
-                yield from _missing_columns(f"follows.{name}", parse(follow), known | {"changed": logged})
-            else:
-                yield from _unknown(f"follows.{name}", follow, logged, f"a column of {name}")
 
 
 def _missing_columns(where: str, query: Query, known: Mapping[str, Collection[str]]) -> Iterator[str]:

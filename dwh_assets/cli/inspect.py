@@ -26,3 +26,13 @@ def query(
     from dwh_assets.cli.query import show_query
 
     show_query(sql, clickhouse, write)
+
+
+@app.command()
+def explain(table: Annotated[str, typer.Argument(metavar="TABLE")]) -> None:
+    """Tell what a change in each input of a computed table recomputes. It needs no database."""
+    from dwh_assets.catalog.project import load_catalog
+    from dwh_assets.cli.explain import show_explanation
+    from resources.settings import Settings
+
+    show_explanation(load_catalog(Settings.load().project), table)

@@ -12,7 +12,8 @@ import dagster as dg
 from asset_checks.check import Phase
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.impact import explanation
+from dwh_assets.catalog.table import SelectTable, Table
 from dwh_assets.definitions.events import IS_COMPLETE, Event, events_of
 from dwh_assets.definitions.keys import key_of, name_of
 from dwh_assets.definitions.loader import Loader
@@ -89,6 +90,7 @@ def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
         "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file]),
         "key": ", ".join(table.key),
         "day": table.day or "undated",
+        **({"changes": "\n".join(explanation(table, catalog))} if isinstance(table, SelectTable) else {}),
     }
 
 

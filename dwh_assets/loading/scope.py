@@ -1,21 +1,31 @@
 """The part of a table that a load recomputes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import NamedTuple
 
-from resources.sql import NO_DAY, matched, on_days, quote
+from dwh_assets.analysis.parts import Part
+from resources.sql import NO_DAY, on_days
 
 
 @dataclass(frozen=True)
-class Part:
-    """The rows whose `columns` have the values of a row in a scratch table."""
+class ReadyPart:
+    """A part of a table whose rows have been looked up."""
 
-    relation: str
-    columns: tuple[str, ...]
-    has_nulls: bool = False
-    # Scratch tables with the rows of an input that the part needs, by the id of each mention of that input.
-    gathered: Mapping[int, str] = field(default_factory=dict)
+    values: Part
+    # A relation of the table's own rows in the part.
+    published: str
+    # By the text of the table's SELECT, and of a reconciliation's: that SELECT over the rows that the part needs.
+    selects: Mapping[str, str]
+
+
+class Pass(NamedTuple):
+    """A share of a scope: the rows `q` for which both conditions hold."""
+
+    holds: str
+    in_no_other: str = "true"
+    part: ReadyPart | None = None
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,7 @@ class Scope:
     everything: bool = False
     # Recomputed in full.
     days: frozenset[date] = frozenset()
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ReadyPart, ...] = ()
     # Among the days, those that are staged only to see which keys they have. They are not published.
     lookups_only: frozenset[date] = frozenset()
 
@@ -41,29 +51,21 @@ class Scope:
         """The columns that a query must return to be limited to this scope."""
         if self.everything:
             return set()
-        return {name for part in self.parts for name in part.columns} | ({day_column or ""} if self.days else set())
+        named = {name for part in self.parts for name in (*part.values.columns, *part.values.nulls)}
+        return named | ({day_column or ""} if self.days else set())
 
-    def passes(self, day_column: str | None) -> Iterator[tuple[str, Part | None]]:
-        """Predicates on `q` that share out the scope's rows. Joined by OR instead, they could use no index."""
+    def passes(self, day_column: str | None) -> Iterator[Pass]:
+        """The passes that share out the scope's rows. One condition with OR could use no index."""
         if self.everything or not self:
-            yield str(self.everything), None
+            yield Pass(str(self.everything))
             return
-        earlier: list[str] = []
-        for holds, fails, part in self._predicates(day_column):
-            yield " AND ".join([holds, *earlier]), part
-            earlier.append(fails)
-
-    def _predicates(self, day_column: str | None) -> Iterator[tuple[str, str, Part | None]]:
+        earlier = ["true"]
         if self.days:
-            on_day = on_days(day_column, "q", self.days)
-            yield on_day, f"{on_day} IS NOT TRUE", None
+            yield Pass(on_day := on_days(day_column, "q", self.days))
+            earlier.append(f"{on_day} IS NOT TRUE")
         for part in self.parts:
-            exists = f"EXISTS (SELECT 1 FROM {part.relation} AS s WHERE {matched(part.columns, 's', 'q')})"
-            yield exists, f"NOT {exists}", part
-            if part.has_nulls:
-                # NULL matches NULL. All rows with a NULL there are recomputed, which keeps the join above a plain one.
-                has_null = "(" + " OR ".join(f"q.{quote(name)} IS NULL" for name in part.columns) + ")"
-                yield has_null, f"NOT {has_null}", None
+            yield Pass(part.values.holds("q"), " AND ".join(earlier), part)
+            earlier.append(f"NOT ({part.values.holds('q')})")
 
 
 EVERYTHING = Scope(everything=True)

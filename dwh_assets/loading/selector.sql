@@ -13,6 +13,7 @@ CASE WHEN false THEN NULL::text
 END
 {%- endmacro %}
 
+{# A narrowed SELECT starts from just the part's rows. Its filter would then only upset the order of joins. #}
 {% macro one_pass(select, types, casts, where, with_bad_values, filters_last) %}
 SELECT * FROM (
     SELECT

@@ -65,6 +65,13 @@ class StatementError(DwhError):
         return self.code == "23505"
 
 
+def is_refusal(error: BaseException) -> bool:
+    """Whether the server could not plan a statement or compute a value, so that another statement may still succeed."""
+    if isinstance(error, StatementError):
+        return error.code.startswith(("0A", "21", "22", "42", "54", "P0", "XX000"))
+    return error.__context__ is not None and is_refusal(error.__context__)
+
+
 class Session:
     """One connection. Its statements form one transaction until `commit`."""
 

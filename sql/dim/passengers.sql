@@ -2,8 +2,6 @@
 description: One row per passenger, under the name on the ticket that was booked last.
 key: [passenger_id]
 surrogate_key: passenger_sk
-follows:
-  ods.tickets: [passenger_id]
 same_keys_as: SELECT DISTINCT passenger_id FROM ods.tickets
 columns:
   passenger_sk: {type: integer, doc: Surrogate key}

@@ -3,8 +3,6 @@ description: Departures and arrivals per airport, both on the day of scheduled d
 key: [traffic_date, airport_code]
 partition: traffic_date
 fresh_within_hours: 26
-follows:
-  dm.flight_summary: SELECT flight_date AS traffic_date FROM changed
 adds_up:
   adds_up_to_flights:
     sums: [departures_revenue, arrivals_revenue]

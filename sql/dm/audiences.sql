@@ -3,8 +3,6 @@ description: The passengers in each audience. An audience is a named rule over t
 key: [audience, passenger_id]
 distributed_by: [passenger_id]
 indexes: [[passenger_id]]
-follows:
-  dm.passenger_tags: [passenger_id]
 columns:
   audience: {type: text, doc: The name of the rule}
   passenger_id: {type: text, personal: true, doc: Identity document}

@@ -2,9 +2,6 @@
 description: How far ahead tickets are sold, by day of booking.
 key: [book_date, days_before_departure]
 partition: book_date
-follows:
-  fact.flight_sales: [book_date]
-  fact.flights: SELECT s.book_date FROM changed JOIN fact.flight_sales AS s USING (flight_id)
 adds_up:
   adds_up_to_fact:
     sums: [tickets_sold, total_revenue]

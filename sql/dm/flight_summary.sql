@@ -3,9 +3,6 @@ description: Sales per flight and tariff, under the other marts. A flight whose 
 key: [flight_id, fare_conditions]
 partition: flight_date
 distributed_by: [flight_id]
-follows:
-  fact.flight_sales: [flight_id]
-  fact.flights: [flight_id]
 adds_up:
   adds_up_to_fact:
     sums: [tickets, revenue]

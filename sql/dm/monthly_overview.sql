@@ -2,8 +2,6 @@
 description: Each airplane model, by month of departure.
 key: [month, airplane_code]
 fresh_within_hours: 26
-follows:
-  dm.flight_summary: [month, airplane_code]
 adds_up:
   adds_up_to_flights:
     sums: [total_tickets, total_revenue]

@@ -4,11 +4,6 @@ key: [passenger_id]
 distributed_by: [passenger_id]
 indexes: [[passenger_sk]]
 fresh_within_hours: 26
-follows:
-  fact.flight_sales: [passenger_sk]
-  dim.passengers: [passenger_sk]
-  fact.flights: SELECT s.passenger_sk FROM changed JOIN fact.flight_sales AS s USING (flight_id)
-  dim.tariffs: SELECT s.passenger_sk FROM changed JOIN fact.flight_sales AS s USING (tariff_sk)
 adds_up:
   adds_up_to_fact:
     sums: [total_flights, total_spent]

@@ -3,13 +3,6 @@ description: What is known of each passenger, as one row per tag.
 key: [passenger_id, tag]
 distributed_by: [passenger_id]
 indexes: [[passenger_sk]]
-follows:
-  dm.passenger_loyalty: [passenger_sk]
-  dim.passengers: [passenger_sk]
-  fact.flight_sales: [passenger_sk]
-  ods.flights: SELECT s.passenger_sk FROM changed JOIN fact.flight_sales AS s USING (flight_id)
-  dim.airports: |
-    SELECT s.passenger_sk FROM changed JOIN fact.flight_sales AS s ON s.departure_airport_sk = changed.airport_sk
 columns:
   passenger_id: {type: text, personal: true, doc: Identity document}
   tag: {type: text, doc: "spend_tier, favorite_cabin, frequent_flyer or home_airport"}

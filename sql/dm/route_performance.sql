@@ -2,8 +2,6 @@
 description: Each route over its whole history.
 key: [route_no]
 fresh_within_hours: 26
-follows:
-  dm.flight_summary: [route_no]
 adds_up:
   adds_up_to_flights:
     sums: [total_tickets, total_revenue]

@@ -3,8 +3,6 @@ description: Sales per flight date, pair of airports and tariff.
 key: [flight_date, departure_airport_code, arrival_airport_code, fare_conditions]
 partition: flight_date
 fresh_within_hours: 26
-follows:
-  dm.flight_summary: [flight_date]
 adds_up:
   adds_up_to_flights:
     sums: [tickets_sold, total_revenue]

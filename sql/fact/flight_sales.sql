@@ -4,14 +4,6 @@ key: [ticket_no, flight_id]
 partition: book_date
 distributed_by: [ticket_no]
 indexes: [[flight_id], [passenger_sk]]
-follows:
-  ods.segments: [ticket_no, flight_id]
-  ods.boarding_passes: [ticket_no, flight_id]
-  ods.tickets: SELECT ticket_no, flight_id FROM changed JOIN ods.segments USING (ticket_no)
-  fact.flights: SELECT ticket_no, flight_id FROM changed JOIN ods.segments USING (flight_id)
-  dim.tariffs: SELECT ticket_no, flight_id FROM changed JOIN ods.segments USING (fare_conditions)
-  dim.passengers: |
-    SELECT ticket_no, flight_id FROM changed JOIN ods.tickets USING (passenger_id) JOIN ods.segments USING (ticket_no)
 same_keys_as: ods.segments
 columns:
   ticket_no: {type: text, doc: Ticket number}

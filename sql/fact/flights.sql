@@ -2,8 +2,6 @@
 description: One row per flight, with its dimension keys. It spares fact.flight_sales a search for the route per ticket.
 key: [flight_id]
 partition: flight_date
-follows:
-  ods.flights: [flight_id]
 same_keys_as: ods.flights
 columns:
   flight_id: {type: integer, doc: Flight identifier}

@@ -4,8 +4,6 @@ key: [ticket_no, flight_id]
 partition: src_date
 distributed_by: [ticket_no]
 on_delete: mark
-follows:
-  stg.boarding_passes: [ticket_no, flight_id]
 same_keys_as: stg.boarding_passes
 columns:
   ticket_no: {type: text, doc: Its ticket}

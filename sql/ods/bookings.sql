@@ -4,8 +4,6 @@ key: [book_ref]
 partition: src_date
 distributed_by: [book_ref]
 on_delete: mark
-follows:
-  stg.bookings: [book_ref]
 same_keys_as: stg.bookings
 columns:
   book_ref: {type: text, doc: Booking reference}

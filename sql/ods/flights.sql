@@ -4,8 +4,6 @@ key: [flight_id]
 partition: src_date
 distributed_by: [flight_id]
 on_delete: mark
-follows:
-  stg.flights: [flight_id]
 same_keys_as: stg.flights
 columns:
   flight_id: {type: integer, doc: Flight identifier}

@@ -3,8 +3,6 @@ description: One row per payment, typed. A row that a corrected file dropped sta
 key: [payment_id]
 partition: src_date
 on_delete: mark
-follows:
-  stg.payments: [payment_id]
 same_keys_as: stg.payments
 columns:
   payment_id: {type: text, doc: Payment identifier}

@@ -5,8 +5,6 @@ partition: src_date
 distributed_by: [ticket_no]
 indexes: [[flight_id]]
 on_delete: mark
-follows:
-  stg.segments: [ticket_no, flight_id]
 same_keys_as: stg.segments
 columns:
   ticket_no: {type: text, required: true, doc: Its ticket}

@@ -5,8 +5,6 @@ partition: src_date
 distributed_by: [ticket_no]
 indexes: [[passenger_id]]
 on_delete: mark
-follows:
-  stg.tickets: [ticket_no]
 same_keys_as: stg.tickets
 columns:
   ticket_no: {type: text, doc: Ticket number}

@@ -125,7 +125,10 @@ class Composer:
         kinds = [kind for _, kind in left if kind in dict(map(reversed, right)) and kind != "number"]
         kind = self.rng.choice(kinds or ["int"])
         operator = "=" if only_equality or self.chance(0.85) else self.rng.choice(["<", ">=", "IS NOT DISTINCT FROM"])
-        tie = f"{self.value(left, kind, plain=0.8)} {operator} {self.value(right, kind, plain=0.8)}"
+        tie = f"{self.value(left, kind, plain=0.85)} {operator} {self.value(right, kind, plain=0.85)}"
+        if self.chance(0.12):
+            # Holds for a NULL-extended row too.
+            tie = " = ".join(f"coalesce({self.value(side, kind)}, {self.value([], kind)})" for side in (left, right))
         if not kinds:
             return "true" if only_equality else tie
         return f"({tie} OR {self.condition(left + right, 0)})" if not only_equality and self.chance(0.04) else tie
@@ -159,6 +162,10 @@ class Composer:
         name, kind = self.rng.choice(columns)
         if depth > 0 and self.chance(0.6):
             inner = self.block(depth - 1, columns if self.chance(0.3) else (), kinds=[kind])
+            if self.chance(0.5):
+                table = f"{self.schema}.{self.rng.choice(TABLES)}"
+                own = self.value([(f"few.{column}", of) for column, of in _KINDS.items()], kind)
+                inner = Select(f"SELECT {own} FROM {table} AS few WHERE few.g = 1", {})
             correlated = self.block(depth - 1, columns)
             return self.rng.choice(
                 [

@@ -95,8 +95,7 @@ def change_and_follow(scratch, result, stored, typed):
         cursor.execute(f"DELETE FROM {stored}; INSERT INTO {stored} {typed(plan.text)}")
         return "whole"
     for part in parts:
-        equal = " AND ".join([*(f"q.{c} = s.{c}" for c in part.columns), *(f"q.{c} IS NULL" for c in part.nulls)])
-        within = f"WHERE EXISTS (SELECT 1 FROM {part.relation} AS s WHERE {equal})"
+        within = f"WHERE {part.holds('q')}"
         rows = typed(result.select(plan, part, scratch))
         cursor.execute(f"DELETE FROM {stored} AS q {within}; INSERT INTO {stored} {rows} {within}")
     assert Counter(scratch.rows(f"TABLE {stored}")) == Counter(scratch.rows(typed(plan.text)))

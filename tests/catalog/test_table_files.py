@@ -32,9 +32,6 @@ def write_shop(folder, table="", old="", new=""):
         ("GROUP BY day", "GROUP BY day; DROP TABLE ods.items", "exactly one SELECT"),
         ("ods.items", "ods.itmes", "it reads ods.itmes, which has no table file"),
         ("ods.items", "dm.daily", "cycle: dm.daily -> dm.daily"),
-        ("{ods.items: [day]}", "{ods.orders: [day]}", "follows names ods.orders, which is not read by the SELECT"),
-        ("{ods.items: [day]}", "{ods.items: [revenue]}", "revenue, which is not a column of ods.items"),
-        ("{ods.items: [day]}", "{ods.items: day}", "follows.ods.items"),
         ("revenue: numeric", "revenue: varchar(5)", "write text, not varchar(5)"),
         ("revenue: numeric", "revenue: 'int); DROP TABLE x'", "is not a type"),
         ("day: date", "day: timestamptz", "not of type date"),
@@ -85,3 +82,14 @@ def test_checks_derive_from_the_declaration(tmp_path):
     }
     assert catalog.calendar("fact.flight_sales") == "stg.bookings"
     assert catalog.calendar("dm.airport_traffic") == "stg.flights"
+
+
+def test_all_files_with_follows_are_refused_in_one_message(tmp_path):
+    for path in write_shop(tmp_path).glob("sql/ods/*.sql"):
+        path.write_text(path.read_text().replace("key:", "follows: {stg.orders: [id]}\nkey:"))
+    with pytest.raises(UsageError) as refusal:
+        load_catalog(tmp_path)
+    assert [line.partition(" and its")[0] for line in str(refusal.value).splitlines()] == [
+        "sql/ods/items.sql: delete `follows`",
+        "sql/ods/orders.sql: delete `follows`",
+    ]

@@ -34,17 +34,6 @@ def test_the_four_ways_in_which_ods_can_differ_from_stg(loaded_shop):
     assert site.rows("SELECT message FROM dq.results WHERE status <> 'passed'") == []
 
 
-def test_a_follows_that_misses_a_change_is_found(site):
-    ranked = """
-        key: [id]
-        follows: {ods.orders: [id]}
-        columns: {id: integer, place: bigint}
-        */ SELECT id, rank() OVER (ORDER BY quantity DESC) AS place FROM ods.orders"""
-    shop.loaded(site, dm__ranked=ranked).source("UPDATE orders SET quantity = '2' WHERE id = 1")
-    site.sync()
-    assert "19 rows fail matches_select: different" in site.run("dm.ranked", audit=True)["dm.ranked"].failures[0]
-
-
 def test_an_edited_extract_is_wrong_and_a_changed_source_is_due(loaded_shop):
     site = loaded_shop
     site.source("UPDATE orders SET quantity = '2' WHERE id = 20")

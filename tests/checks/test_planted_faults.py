@@ -22,17 +22,15 @@ SALES = """
 LOSSY = """
         key: [id]
         partition: day
-        follows: {ods.orders: [id]}
         same_keys_as: ods.orders
         columns: {id: integer, day: date}
         */ SELECT id, day FROM ods.orders WHERE quantity < 50"""
-SWAPPED = LOSSY.replace("follows: {ods.orders: [id]}", "").replace(
+SWAPPED = LOSSY.replace(
     "id, day FROM ods.orders WHERE quantity < 50", "id + (quantity - 1) * 100 AS id, day FROM ods.orders"
 )
 CAPPED = """
         key: [day]
         partition: day
-        follows: {ods.orders: [day]}
         adds_up: {adds_up: {sums: [quantity], to: "SELECT day, quantity FROM ods.orders"}}
         columns: {day: date, quantity: bigint}
         */ SELECT day, sum(least(quantity, 50)) AS quantity FROM ods.orders GROUP BY day"""

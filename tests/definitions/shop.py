@@ -33,7 +33,6 @@ TABLES = {
         description: Orders, typed.
         key: [id]
         partition: day
-        follows: {{stg.orders: [id]}}
         {COLUMNS}
         checks: {{price_is_not_negative: price >= 0}}
         */
@@ -43,7 +42,6 @@ TABLES = {
         description: Revenue by day.
         key: [day]
         partition: day
-        follows: {ods.orders: [day]}
         columns: {day: {type: date}, revenue: {type: bigint}}
         */
         SELECT day, sum(price) AS revenue FROM ods.orders GROUP BY day""",

@@ -195,7 +195,6 @@ def test_a_changed_table_file_makes_the_table_and_its_dependants_due(loaded_shop
 def test_null_matches_null_in_a_followed_column(site):
     by_price = """
         key: [label]
-        follows: {ods.items: [price]}
         columns: {label: text, price: numeric, items: bigint}
         */ SELECT coalesce(price::text, 'none') AS label, price, count(*) AS items FROM ods.items GROUP BY price"""
     shop.loaded(site, dm__by_price=by_price)
@@ -217,10 +216,10 @@ def test_null_matches_null_in_a_followed_column(site):
     ],
 )
 def test_a_followed_part_is_computed_as_in_the_whole_select(site, select):
-    header = "key: [id]\nfollows: {ods.orders: [id]}\ncolumns: {id: integer, n: bigint}\n*/ "
+    header = "key: [id]\ncolumns: {id: integer, n: bigint}\n*/ "
     shop.loaded(site, dm__odd=header + select).source("UPDATE orders SET quantity = '0' WHERE id IN (2, 17)")
     site.sync()
-    changed = "SELECT * FROM ({}) AS q WHERE id IN (2, 17) ORDER BY id"
+    changed = "SELECT * FROM ({}) AS q ORDER BY id"
     assert site.rows(changed.format("SELECT id, n FROM dm.odd")) == site.rows(changed.format(select))
 
 
@@ -361,7 +360,6 @@ def test_a_key_that_a_backfill_moved_returns_when_the_source_moves_it_back(loade
 def test_a_union_whose_branch_repeats_a_name_is_followed_by_position(site):
     pairs = """
         key: [a, b]
-        follows: {ods.orders: "SELECT id + n AS b FROM changed, generate_series(-1, 1) AS n"}
         columns: {a: integer, b: integer}
         */ SELECT x.id AS a, y.id AS b FROM ods.orders AS x JOIN ods.orders AS y ON y.id = x.id + 1
         UNION ALL SELECT y.id, x.id FROM ods.orders AS x JOIN ods.orders AS y ON y.id = x.id + 1"""

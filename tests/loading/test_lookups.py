@@ -25,7 +25,6 @@ def test_a_row_that_changed_twice_before_it_was_followed_arrives_once(loaded_sho
 def test_changed_rows_keep_the_collation_of_their_table(site):
     shout = """
         key: [id]
-        follows: {stg.orders: [id]}
         columns: {id: integer, customer: text}
         */ SELECT id, upper(customer) AS customer FROM stg.orders"""
     shop.create(site, ods__shout=shout)
@@ -40,7 +39,6 @@ def test_changed_rows_keep_the_collation_of_their_table(site):
 def test_groups_are_found_through_an_index_of_the_input(site):
     by_customer = """
         key: [customer]
-        follows: {ods.orders: [customer]}
         adds_up: {all_counted: {sums: [orders], to: "SELECT customer, 1 AS orders FROM ods.orders"}}
         columns: {customer: text, orders: bigint}
         */ SELECT customer, count(*) AS orders FROM ods.orders GROUP BY customer"""
@@ -66,7 +64,6 @@ def test_a_key_that_is_respelled_is_rewritten(site):
 def test_a_followed_value_may_be_too_long_for_a_key_if_the_select_leaves_it_out(site):
     names = """
         key: [customer]
-        follows: {ods.orders: [customer]}
         columns: {customer: text}
         */ SELECT DISTINCT customer FROM ods.orders WHERE length(customer) < 100"""
     shop.loaded(site, dm__names=names)
@@ -154,7 +151,6 @@ def test_a_join_on_a_day_unknown_to_the_statistics_does_not_compare_all_pairs(si
 def test_a_column_that_the_parser_takes_for_a_keyword_is_followed(site):
     billing = """
         key: [id]
-        follows: {stg.orders: [id]}
         columns: {id: integer, due: date}
         */ SELECT id, date_trunc(customer, src_date::timestamp)::date AS due FROM stg.orders"""
     shop.create(site, ods__billing=billing).source("UPDATE orders SET customer = 'month'")
@@ -181,7 +177,6 @@ def test_a_copied_column_is_still_searched_for_in_another_column_of_the_parent(s
         (
             """
         key: [day, customer]
-        follows: {ods.items: "SELECT c.day, o.customer FROM changed AS c JOIN ods.orders AS o ON o.id = c.order_id"}
         columns: {day: date, customer: text, revenue: numeric}
         */ SELECT i.day, o.customer, sum(i.price) AS revenue
         FROM ods.items AS i JOIN ods.orders AS o ON o.id = i.order_id GROUP BY i.day, o.customer""",
@@ -190,7 +185,6 @@ def test_a_copied_column_is_still_searched_for_in_another_column_of_the_parent(s
         (
             """
         key: [customer]
-        follows: {ods.items: "SELECT o.customer FROM changed AS c JOIN ods.orders AS o ON o.id = c.order_id"}
         columns: {customer: text, revenue: numeric}
         */ SELECT o.customer, sum(i.price) AS revenue FROM ods.orders AS o JOIN ods.items AS i ON i.order_id = o.id
         WHERE o.day >= '2025-03-07' GROUP BY o.customer""",

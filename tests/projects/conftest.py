@@ -43,7 +43,6 @@ def shop(shop_source, scaffold, draft):
         /*
         description: Revenue per product.
         key: [product]
-        follows: {ods.items: [product]}
         columns:
           product: text
           revenue: numeric(12,2)

@@ -18,7 +18,6 @@ def kept(shop_source, scaffold, draft):
         key: [id]
         surrogate_key: city_sk
         on_delete: keep_history
-        follows: {ods.customers: [id]}
         columns: {city_sk: integer, id: integer, city: text}
         */
         SELECT id, city FROM ods.customers WHERE valid_to IS NULL
@@ -30,7 +29,6 @@ def kept(shop_source, scaffold, draft):
         /*
         description: How often each order has changed.
         key: [id]
-        follows: {ods.orders: [id]}
         columns: {id: bigint, versions: bigint, closed: bigint}
         */
         SELECT id, count(*) AS versions, count(valid_to) AS closed FROM ods.orders GROUP BY id

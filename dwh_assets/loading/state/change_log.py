@@ -1,6 +1,6 @@
 """What a publish changed, kept until every table that reads it has caught up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -8,7 +8,9 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.state.ledger import Ledger
 from resources.postgres.session import Session
-from resources.sql import comparable, fully_comparable, listed, quote
+from resources.sql import Statements, quote
+
+SQL = Statements(__file__)
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,14 @@ def is_logged(session: Session, table: WarehouseTable, after: int, change: Chang
     return bool(logged == change.rows + change.updated)
 
 
-def changed_rows(table: WarehouseTable, after: int, columns: Iterable[str] | None) -> str:
-    """Old and new values. Given `columns`, an update that left all of them as they were is no change."""
-    if columns is None:
-        return f"SELECT {listed(table.logged)} FROM {log_of(table)} WHERE _seq > {after}"
-    values = {name: comparable(quote(name), table.logged[name].type) for name in columns}
-    outputs = ", ".join(f"{value}::{table.logged[name].type} AS {quote(name)}" for name, value in values.items())
-    exact = (fully_comparable(f"logged.{quote(name)}", table.logged[name].type) for name in values)
-    return (
-        f"SELECT {outputs or 1} FROM {log_of(table)} AS logged WHERE _seq > {after}"
-        f" GROUP BY {', '.join(['_seq', *exact])} HAVING sum(_sign) <> 0"
-    )
+def since(table: WarehouseTable, after: int) -> str:
+    """A relation of the log's rows after a publish."""
+    return f"(SELECT * FROM {log_of(table)} WHERE _seq > {after})"
 
 
-def new_rows(table: WarehouseTable, after: int) -> str:
-    """The empty branch lends them the collations of the table."""
-    columns = listed(table.logged)
-    return (
-        f"SELECT {columns} FROM {table.relation} WHERE false"
-        f" UNION ALL SELECT {columns} FROM {log_of(table)} WHERE _seq > {after} AND _sign = 1"
-    )
+def net_rows(table: WarehouseTable, logged: str, is_one_publish: bool) -> str:
+    """A SELECT of the stored rows that a log tells of: with `_sign` -1 as they were, and with 1 as they are."""
+    return str(SQL.net(table, logged, is_one_publish))
 
 
 def read_upto(ledger: Ledger, catalog: Catalog, name: str) -> int:

@@ -1,21 +1,39 @@
-"""From the changed rows of a table's inputs to the parts of it that they can affect."""
+"""From the changed rows of a table's inputs to the parts of it, and of its rules, that they can affect."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from typing import TypeVar
 
-from dwh_assets.analysis.query import Query, name_of, parse
+from dwh_assets.analysis.dependencies import Dependencies
+from dwh_assets.analysis.lineage import lineage
+from dwh_assets.analysis.parts import Part, Result
+from dwh_assets.analysis.plan import NotUnderstoodError, Plan
+from dwh_assets.analysis.query import parse
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.impact import published_rows, result_of, result_of_rule
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
-from dwh_assets.loading.inputs.select.gather import Gatherer
-from dwh_assets.loading.scope import EVERYTHING, Part, Scope
-from dwh_assets.loading.state.change_log import Change, changed_rows, is_logged, new_rows
+from dwh_assets.loading.inputs.select.scratch import Scratch
+from dwh_assets.loading.scope import EVERYTHING, ReadyPart, Scope
+from dwh_assets.loading.state import change_log
+from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.ledger import Ledger
-from resources.postgres.session import Session, StatementError
-from resources.sql import Statements
+from resources.postgres.session import Session, StatementError, is_refusal
+from resources.sql import day_of
 
-SQL = Statements(__file__)
+T = TypeVar("T")
+# Past this share of a table's rows, recomputing all of it costs less. With small inputs, neither way costs much.
+_WHOLE_SHARE, _SMALL_INPUTS = 0.5, 10_000
+_NOT_PLAIN = """
+SELECT name FROM unnest(%s::text[]) AS name
+WHERE (
+    SELECT bool_and(provolatile = 'i' AND NOT proretset AND p.oid NOT IN (SELECT aggfnoid FROM pg_aggregate))
+    FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = pronamespace
+    WHERE name = nspname || '.' || proname OR (name = proname AND nspname = ANY(current_schemas(true)))
+) IS NOT TRUE
+"""
 
 
 @dataclass(frozen=True)
@@ -24,68 +42,86 @@ class Follower:
     catalog: Catalog
     ledger: Ledger
     table: SelectTable
-    # Of each input that has changed.
-    changes: Mapping[str, Change]
 
-    def scope(self) -> Scope:
-        selects: dict[tuple[str, ...], list[str]] = {}
-        for n, (name, change) in enumerate(self.changes.items()):
-            other, follow = self.catalog.get(name, WarehouseTable), self.table.header.follows.get(name)
-            if not is_logged(self.session, other, self._seen(other), change):
-                return EVERYTHING
-            rows = changed_rows(other, self._seen(other), self._columns_read(other, change))
-            if follow is None:
-                if self.session.rows(f"SELECT 1 FROM ({rows}) AS changed LIMIT 1"):
-                    return EVERYTHING
-            elif not isinstance(follow, str):
-                selects.setdefault(self._in_key_order(follow), []).append(rows)
-            elif self.session.scratch(f"changed_{n}", rows):
-                query = parse(follow)
-                selects.setdefault(self._in_key_order(query.outputs), []).append(_reading(query, f"changed_{n}"))
-        return Scope(parts=tuple(self._parts(selects)))
+    def scope(self, changes: Mapping[str, Change]) -> Scope:
+        """`changes` are those of the tables that the SELECT and its reconciliations read."""
+        scope = self._attempt(partial(self._scope, changes)) if changes else Scope()
+        return EVERYTHING if scope is None else scope
 
-    def _seen(self, other: WarehouseTable) -> int:
-        return self.ledger.table(self.table.name).seen.get(other.name, 0)
+    def days_that_break(self, rule: str, changes: Mapping[str, Change], own_changes: str) -> set[date] | None:
+        """The days on which these changes, and the table's own, make a rule return rows. None if any day may."""
+        return self._attempt(partial(self._days_that_break, rule, changes, own_changes))
 
-    def _in_key_order(self, columns: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name for name in dict.fromkeys([*self.table.key, *sorted(columns)]) if name in columns)
+    def _attempt(self, work: Callable[[], T]) -> T | None:
+        """None if any row may be affected, or if a step fails, as it does for a changed key that does not cast."""
+        try:
+            with self.session.savepoint(), suppress(NotUnderstoodError):
+                return work()
+        except StatementError as error:
+            if not is_refusal(error):
+                raise
+        return None
 
-    def _columns_read(self, other: WarehouseTable, change: Change) -> list[str] | None:
-        """The columns of an input that matter here, if an update can have left them all alone."""
-        query, follow = self.table.query, self.table.header.follows.get(other.name, ())
-        followed = parse(follow).may_read if isinstance(follow, str) else follow.__contains__
-        read = [name for name in other.logged if query.may_read(name) or followed(name)]
-        sees_versions = other.on_delete == "keep_history" or any(query.may_read(name) for name in other.added)
-        return read if change.updated and not sees_versions and not set(other.header.columns) <= set(read) else None
+    def _scope(self, changes: Mapping[str, Change]) -> Scope:
+        table, result = self.table, result_of(self.table, self.catalog)
+        plans = [result.plan, *(plan for plan, _ in result.counterparts)]
+        scratch = Scratch(self.session, self.catalog, self.ledger, [parse(plan.text) for plan in plans])
+        followed = {effect.table for effect in result.effects}
+        changed = self._changed_rows({name: changes[name] for name in changes.keys() & followed}, scratch)
+        parts = self._parts(result, scratch, changed, [name for name in changes if changes[name].updated])
+        is_large = sum(map(self.ledger.rows, table.inputs)) > _SMALL_INPUTS
+        if is_large and sum(part.size for part in parts) > _WHOLE_SHARE * self.ledger.rows(table.name):
+            return EVERYTHING
+        if self._is_by_own_key(result, plans):
+            scratch.new_rows = {n: f"(SELECT * FROM {rows} AS c WHERE _sign = 1)" for n, rows in changed.items()}
+        named = {name for part in parts for name in (*part.columns, *part.nulls)}
+        narrowed = [plan for plan in plans if named <= plan.outputs.keys()]
+        return Scope(parts=tuple(self._ready(part, result, narrowed, scratch) for part in parts))
 
-    def _parts(self, selects: Mapping[tuple[str, ...], list[str]]) -> Iterator[Part]:
-        for n, (columns, sources) in enumerate(selects.items()):
-            name, types = f"scope_{n}", {column: self.table.staged[column].type for column in columns}
-            values = self.session.dialect.for_lookups(SQL.distinct_values(types, sources), columns)
-            if size := self.session.scratch(name, values, columns):
-                if columns == self.table.key:
-                    self._declare_distinct(name, columns)
-                part = Part(name, columns, has_nulls=bool(self.session.rows(SQL.any_null(name, columns))))
-                gatherer = Gatherer(self.session, self.catalog, self.table, part, size, self._logged)
-                yield replace(part, gathered=gatherer.gather())
+    def _days_that_break(self, rule: str, changes: Mapping[str, Change], own_changes: str) -> set[date]:
+        result = result_of_rule(rule, self.catalog)
+        scratch = Scratch(self.session, self.catalog, self.ledger, [parse(rule)])
+        changed = self._changed_rows(changes, scratch)
+        changed[self.table.name] = scratch.keep(change_log.net_rows(self.table, own_changes, True)).relation
+        days = set()
+        for part in self._parts(result, scratch, changed, changed):
+            bad = f"({result.select(result.plan, part, scratch)}) AS q WHERE {part.holds('q')}"
+            days |= {day for (day,) in self.session.query(f"SELECT DISTINCT {day_of(self.table.day, 'q')} FROM {bad}")}
+        return days
 
-    def _declare_distinct(self, name: str, columns: Sequence[str]) -> None:
-        """Or the planner hashes the values first, and their order is lost. One that is too long only costs that."""
-        if statement := self.session.dialect.declare_distinct(name, columns):
-            with suppress(StatementError), self.session.savepoint():
-                self.session.execute(statement)
+    def _changed_rows(self, changes: Mapping[str, Change], scratch: Scratch) -> dict[str, str]:
+        changed = {}
+        for name, change in changes.items():
+            other, seen = self.catalog.get(name, WarehouseTable), self.ledger.table(self.table.name).seen.get(name, 0)
+            if change.bulk or not change_log.is_logged(self.session, other, seen, change):
+                raise NotUnderstoodError(f"a change of {name} whose rows are not on record")
+            is_one_publish = self.ledger.table(name).seq == seen + 1
+            rows = change_log.net_rows(other, change_log.since(other, seen), is_one_publish)
+            is_plain = is_one_publish and other.on_delete != "keep_history"
+            changed[name] = f"({rows})" if is_plain else scratch.keep(rows, other.spread_by).relation
+        return changed
 
-    @cached_property
-    def _logged(self) -> dict[str, str]:
-        """If the only change is one publish of an input that is followed by its key, its log has all the rows."""
-        other, *others = (self.catalog.get(name, WarehouseTable) for name in self.changes)
-        follow = self.table.header.follows.get(other.name, "")
-        by_key = not isinstance(follow, str) and set(follow) == set(other.key)
-        is_last = self.ledger.table(other.name).seq == self._seen(other) + 1
-        if others or not by_key or not is_last or other.on_delete != "remove":
-            return {}
-        return {other.name: new_rows(other, self._seen(other))}
+    def _parts(
+        self, result: Result, scratch: Scratch, changed: Mapping[str, str], updated: Collection[str]
+    ) -> list[Part]:
+        plan = result.plan
+        foreign = self.session.rows(_NOT_PLAIN, [sorted(plan.foreign_functions)]) if plan.foreign_functions else []
+        if unsteady := [*plan.clocks, *(name for (name,) in foreign)]:
+            raise NotUnderstoodError(unsteady[0])
+        return result.parts(scratch, changed, updated)
 
+    def _ready(self, part: Part, result: Result, plans: list[Plan], scratch: Scratch) -> ReadyPart:
+        selects = {plan.text: result.select(plan, part, scratch) for plan in plans}
+        return ReadyPart(part, f"({published_rows(self.table, part).sql(list(self.table.stored))})", selects)
 
-def _reading(follow: Query, changed: str) -> str:
-    return follow.reading(lambda node: changed if name_of(node) == "changed" else None)
+    def _is_by_own_key(self, result: Result, plans: list[Plan]) -> bool:
+        """Whether each SELECT reads only the one input, and is followed by that input's key under the same names."""
+        other = self.catalog.get(self.table.inputs[0], WarehouseTable)
+        reads_stamps = any(one.name in other.added for plan in plans for one in plan.used)
+        if other.on_delete != "remove" or reads_stamps or any(set(e.columns) != set(other.key) for e in result.effects):
+            return False
+        return all(
+            len(plan.root.scans) == 1
+            and all(lineage(plan).get(c) == {(other.name, c)} and Dependencies(plan).is_copied(c) for c in other.key)
+            for plan in plans
+        )

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
-from asset_checks.check import Finding
+from asset_checks.check import Check, Finding
+from asset_checks.rules import QueryRule
 from asset_checks.source_totals import MatchesSource
 from asset_checks.subject import Parent, Staging, Subject
 from dwh_assets.catalog.catalog import Catalog
@@ -20,15 +22,16 @@ from dwh_assets.loading.pipeline import Entry
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
-from dwh_assets.loading.state import rejects
-from dwh_assets.loading.state.change_log import unseen
+from dwh_assets.loading.state import rejects, results
+from dwh_assets.loading.state.change_log import Change, unseen
 from dwh_assets.loading.state.ledger import Ledger
-from resources.errors import DwhError
 from resources.postgres.session import StatementError
 from resources.sql import NO_DAY
 
 # An undated table of more rows is not rebuilt whole for the sake of one day.
 _LARGE = 250_000
+# Past this share of the rows of its days, a rule is sooner run on those days than on the part that has changed.
+_RULE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,13 @@ class Transform:
         # Held reference data has a last good state to go on with, unless it never had one.
         undated = (name for name in table.inputs if not self.catalog[name].day)
         all_wait_for = next((name for name in undated if ledger.unpublished_days(name) and not ledger.rows(name)), "")
-        scope = self._scope(writer, waits_for.keys())
+        plan = Plan(
+            self._scope(writer, waits_for.keys()), waits_for, all_wait_for, cleared=partial(self._cleared, writer)
+        )
         if not table.header.matches_source or self.comparison.is_possible:
-            return Plan(scope, waits_for, all_wait_for)
-        waits_for |= dict.fromkeys(self.comparison.pass_over(), "a load that can be compared with the source")
-        return Plan(scope, waits_for, all_wait_for, skipped=[MatchesSource.name])
+            return plan
+        passed_over = dict.fromkeys(self.comparison.pass_over(), "a load that can be compared with the source")
+        return replace(plan, waits_for=waits_for | passed_over, skipped=[MatchesSource.name])
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
         selector = Selector(self.catalog, self.table)
@@ -99,19 +104,28 @@ class Transform:
         table = self.table
         if self.ledger.table(table.name).version != table.version:
             return EVERYTHING
-        changes = {name: change for name in table.inputs if (change := unseen(self.ledger, name, table.name))}
-        days = self._days_to_rebuild(changes.keys()).union(unpublished_upstream)
-        if any(change.bulk for change in changes.values()) or (days and not table.day):
+        changes = {name: change for name in table.selected if (change := unseen(self.ledger, name, table.name))}
+        of_inputs = changes.keys() & table.inputs
+        days = self._days_to_rebuild(of_inputs).union(unpublished_upstream)
+        if any(changes[name].bulk for name in of_inputs) or (days and not table.day):
             return EVERYTHING
-        try:
-            with writer.session.savepoint():
-                follower = Follower(writer.session, self.catalog, self.ledger, table, changes)
-                return follower.scope().with_days(days, table.day)
-        except StatementError as error:
-            # A changed key that does not cast. Staging reports it.
-            if error.is_bad_value:
-                return EVERYTHING
-            raise DwhError(f"`follows` could not run: {error}") from None
+        scope = Follower(writer.session, self.catalog, self.ledger, table).scope(changes)
+        return scope.with_days(days, table.day)
+
+    def _cleared(self, writer: Writer, check: Check, days: frozenset[date], written: Change) -> frozenset[date]:
+        """A rule that passed on a day runs there again only if it fails in the part that the changes can affect."""
+        table, ledger = self.table, self.ledger
+        if not isinstance(check, QueryRule) or written.bulk:
+            return frozenset()
+        known = ledger.days(table.name)
+        passed = days.intersection(known) - results.days_with(ledger, table.name, check.name)
+        changes = {name: change for name in check.reads if (change := unseen(ledger, name, table.name))}
+        changed = written.rows + sum(change.rows for change in changes.values())
+        if changed >= _RULE_SHARE * sum(known[day].rows for day in passed):
+            return frozenset()
+        follower = Follower(writer.session, self.catalog, ledger, table)
+        failing = follower.days_that_break(check.query, changes, writer.written)
+        return frozenset() if failing is None else passed - failing
 
     def _days_to_rebuild(self, changed: Collection[str]) -> set[date]:
         table, request, peers = self.table, self.request, self.catalog.peers(self.table)

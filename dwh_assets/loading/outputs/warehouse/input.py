@@ -1,15 +1,19 @@
 """What the load of a warehouse table asks of the place where its rows come from."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Protocol
 
-from asset_checks.check import Finding
+from asset_checks.check import Check, Finding
 from asset_checks.subject import Staging, Subject
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.pipeline import Entry, Write
 from dwh_assets.loading.scope import Scope
+from dwh_assets.loading.state.change_log import Change
+
+# Once rows are written: those of some days on which a check cannot have begun to fail, and so need not run.
+Cleared = Callable[[Check, frozenset[date], Change], frozenset[date]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Plan:
     # What was found before any row was staged, and the checks that this load cannot run.
     findings: Sequence[Finding] = ()
     skipped: Collection[str] = ()
+    cleared: Cleared = lambda check, days, written: frozenset()
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading.outputs.warehouse import indexes
 from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
-from dwh_assets.loading.outputs.warehouse.input import Input, Plan
+from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, Plan
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
 from dwh_assets.loading.pipeline import Checked, Entry
@@ -26,6 +27,8 @@ from dwh_assets.loading.state.change_log import Change, read_upto, unseen
 from dwh_assets.loading.state.ledger import Day, Ledger
 from dwh_assets.loading.verdict import Verdict
 from dwh_assets.loading.wording import where
+from resources.errors import DwhError
+from resources.postgres.session import is_refusal
 from resources.source import Fingerprint
 from resources.sql import NO_DAY, listed
 
@@ -48,23 +51,31 @@ class WarehouseLoad:
     _candidate: Candidate = field(init=False)
     _subject: Subject = field(init=False)
     _written: Change = field(init=False)
+    _cleared: Cleared = field(init=False)
 
     def stage(self) -> Checked:
         writer, plan = self.writer, self._plan()
+        self._cleared = plan.cleared
         self._scope, checks = plan.scope, [c for c in self._checks(Phase.STAGED) if c.name not in plan.skipped]
         while True:
-            with writer.session.savepoint():
-                writer.begin_stage()
-                staging = self.input.stage(writer, self._scope)
-                self._candidate = writer.end_stage(self._scope, staging.has_bad_values)
-                subject, doubtful = scan(
-                    writer.session, checks, self._subject_of(self._candidate, self._scope, staging)
-                )
-                measured = self.input.measure(writer, self._candidate, subject)
-                self._subject, findings = measured.subject, run_checks(writer.session, doubtful, measured.subject)
-                if (wider := self._widened(plan, findings)) == self._scope:
-                    break
-                writer.session.undo()
+            try:
+                with writer.session.savepoint():
+                    writer.begin_stage()
+                    staging = self.input.stage(writer, self._scope)
+                    self._candidate = writer.end_stage(self._scope, staging.has_bad_values)
+                    subject, doubtful = scan(
+                        writer.session, checks, self._subject_of(self._candidate, self._scope, staging)
+                    )
+                    measured = self.input.measure(writer, self._candidate, subject)
+                    self._subject, findings = measured.subject, run_checks(writer.session, doubtful, measured.subject)
+                    if (wider := self._widened(plan, findings)) == self._scope:
+                        break
+                    writer.session.undo()
+            except DwhError as error:
+                # A narrowed SELECT computes wrong rows around its part, and may stumble over one of those.
+                if not self._scope.parts or not is_refusal(error):
+                    raise
+                wider = replace(self._scope, everything=True, parts=())
             self._scope = wider
         waiting = {
             day: f"{where(self.table, day)} waits for {awaited}."
@@ -87,7 +98,12 @@ class WarehouseLoad:
         self._written = writer.publish(self._candidate, except_days=unpublished)
         staging = replace(subject.staging, unique=writer.enforced())
         written = replace(subject, days=subject.days - unpublished, staging=staging)
-        findings = run_checks(writer.session, self._checks(Phase.WRITTEN), written) if written.days else []
+        findings = []
+        for check in self._checks(Phase.WRITTEN):
+            days = written.days
+            if not self._scope.everything:
+                days -= self._cleared(check, days - self._scope.days, self._written)
+            findings += run_checks(writer.session, [check], replace(written, days=days)) if days else []
         return self._explained(finding for finding in findings if finding.day not in unpublished)
 
     def take_back(self) -> bool:
@@ -105,6 +121,7 @@ class WarehouseLoad:
         unanalyzed = 0 if in_place else self.ledger.table(name).unanalyzed_rows + change.rows
         is_stale = unanalyzed > _STALE_STATISTICS * rows
         self.writer.finish(analyze=is_stale)
+        self._index({name: rows})
         # A backfill of an extract leaves its other held or damaged days as they are, so the next sync must try them.
         due = bool({*self.ledger.unpublished_days(name), *self.ledger.days_failed_in_audit(name)} - days.keys())
         rejected = REJECTS if self._quarantining() else None
@@ -135,7 +152,8 @@ class WarehouseLoad:
     def _plan(self) -> Plan:
         """Leaves the session set for looking rows up by index, unless the scope is the whole table."""
         session, table = self.writer.session, self.table
-        self.writer.prepare()
+        self.writer.prepare(partial(indexes.still_needed, table, self.catalog))
+        self._index({name: self.ledger.rows(name) for name in table.reads})
         own = self.catalog.engine_settings(table) | self.request.settings_of(table)
         lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}
         for_whole = session.settings(lookups)
@@ -146,6 +164,10 @@ class WarehouseLoad:
             session.configure(for_whole, until_commit=True)
             scope = scope.with_days(self.request.days_of(table), table.day)
         return replace(plan, scope=scope)
+
+    def _index(self, rows: dict[str, int]) -> None:
+        if isinstance(self.table, SelectTable):
+            indexes.create_inferred(self.writer.session, self.table, self.catalog, rows)
 
     def _days_of_new_orphans(self) -> set[date]:
         """The days whose own rows have not changed, and on which a parent may have arrived or gone."""
@@ -215,7 +237,7 @@ class WarehouseLoad:
             self.writer.drop_log()
             return replace(change, bulk=True)
         readers = (self.catalog[name] for name in self.catalog.readers[table.name])
-        if change and any(isinstance(reader, SelectTable) and table.name in reader.inputs for reader in readers):
+        if change and any(isinstance(reader, SelectTable) and table.name in reader.selected for reader in readers):
             self.writer.log(before.seq + 1, read_upto(self.ledger, self.catalog, table.name))
         return change
 

@@ -1,7 +1,7 @@
 """Every write to a warehouse table. Readers see none of it before the transaction commits."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -61,10 +61,11 @@ class Writer:
         added = {name: f"{values[name]}::{column.type}" for name, column in self.table.added.items()}
         return added | ({key: f"nextval({literal(self.sequence)})"} if (key := self.table.surrogate_key) else {})
 
-    def prepare(self) -> None:
+    def prepare(self, inferred_indexes: Callable[[], Collection[str]]) -> None:
         """Makes the loader's own objects fit the table file."""
         wanted = {index.name(self.table.relation) for index in self.indexes}
-        for name in self._existing_indexes() - wanted:
+        others = self._existing_indexes() - wanted
+        for name in others.difference(inferred_indexes() if others else ()):
             self.session.execute(f"DROP INDEX {quote(self.table.layer)}.{quote(name)}")
         if (key := self.table.surrogate_key) and not self.session.exists(self.sequence):
             last = self.session.value(f"SELECT max({quote(key)}) FROM {self.table.relation}") or 0
@@ -119,7 +120,7 @@ class Writer:
     def _compare(self, scope: Scope) -> Candidate:
         """Sets the published rows that the stage table would replace beside it, in `prior`."""
         table, session = self.table, self.session
-        self.scratch("prior", SQL.prior(table, [where for where, _ in scope.passes(table.day)]))
+        self.scratch("prior", SQL.prior(table, scope.passes(table.day)))
         mended = self._mend()
         prior_days = frozenset(self._days_in("prior"))
         strays: frozenset[date] = frozenset()
@@ -185,6 +186,11 @@ class Writer:
         clear = f"TRUNCATE {log}" if read_upto == seq - 1 else f"DELETE FROM {log} WHERE _seq <= {read_upto}"
         self.session.execute(f"{clear}; {SQL.log(self.table, log, seq)}")
         self.session.analyze(log)
+
+    @property
+    def written(self) -> str:
+        """A relation of the rows that `publish` changed, as a log has them."""
+        return f"({SQL.written(self.table, 0)})"
 
     def drop_log(self) -> None:
         self.session.execute(f"DROP TABLE IF EXISTS {log_of(self.table)}")

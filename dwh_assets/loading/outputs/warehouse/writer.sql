@@ -16,9 +16,10 @@ SELECT {{ carried | listed('r') }}, {{ generated.values() | join(', ') }} FROM {
 {% endmacro %}
 
 {% macro prior(table, passes) %}
-{% for where in passes %}
+{% for one in passes %}
 SELECT {{ table.logged | listed('q') }}, {{ table.live }} AS _live
-FROM {{ table.relation }} AS q WHERE {{ current(table) }} AND {{ where }}
+FROM {{ one.part.published if one.part else table.relation }} AS q
+WHERE {{ current(table) }} AND {{ 'true' if one.part else one.holds }} AND {{ one.in_no_other }}
 {{ 'UNION ALL' if not loop.last }}
 {% endfor %}
 {% endmacro %}
@@ -116,11 +117,14 @@ SELECT p.* FROM prior AS p JOIN stage AS s ON {{ table.key | matched('s', 'p') }
 WHERE p._live AND {{ table.day | on_days('s', unpublished) }} AND {{ table.day | on_days('p', unpublished) }} IS NOT TRUE
 {% endmacro %}
 
-{% macro log(table, log, seq) %}
-INSERT INTO {{ log }} (_seq, _sign, {{ table.logged | listed }})
-SELECT {{ seq }}, 1, {{ table.logged | listed }} FROM fresh
+{% macro written(table, seq) %}
+SELECT {{ seq }} AS _seq, 1 AS _sign, {{ table.logged | listed }} FROM fresh
 UNION ALL
 SELECT {{ seq }}, -(_live::integer), {{ table.logged | listed }} FROM gone
+{% endmacro %}
+
+{% macro log(table, log, seq) %}
+INSERT INTO {{ log }} (_seq, _sign, {{ table.logged | listed }}) {{ written(table, seq) }}
 {% endmacro %}
 
 {% macro no_rejects(table) %}

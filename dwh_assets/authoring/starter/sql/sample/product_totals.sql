@@ -1,8 +1,6 @@
 /*
 description: Sales per product.
 key: [product]
-follows:
-  sample.sales: [product]
 columns:
   product: {type: text, doc: What was sold}
   sales: {type: bigint, required: true, doc: How many times}

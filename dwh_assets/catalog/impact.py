@@ -1,0 +1,86 @@
+"""What a change of its inputs recomputes in a computed table, as the loader needs it and in words."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from asset_checks.reconciliation import AddsUp, Reconciliation
+from asset_checks.rules import QueryRule
+from dwh_assets.analysis.lookups import InferredIndex, Lookup
+from dwh_assets.analysis.parts import Effect, Part, Result
+from dwh_assets.analysis.plan import Field, NotUnderstoodError, Term
+from dwh_assets.analysis.query import parse
+from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.lineage import as_input
+from dwh_assets.catalog.table import SelectTable
+
+
+@cache
+def result_of(table: SelectTable, catalog: Catalog) -> Result:
+    """The table's SELECT with its reconciliations. Raises NotUnderstoodError."""
+    counterparts = []
+    for check in checks_of(table, catalog):
+        with suppress(NotUnderstoodError):
+            if isinstance(check, Reconciliation):
+                plan = catalog.lineage.plan(parse(check.query))
+                sums = check.sums if isinstance(check, AddsUp) else ()
+                counterparts.append((plan, frozenset(plan.outputs.keys() - sums)))
+    types = {name: column.type for name, column in table.staged.items()}
+    return Result(catalog.lineage.plan(table.query), types, table.key, tuple(counterparts))
+
+
+@cache
+def result_of_rule(rule: str, catalog: Catalog) -> Result:
+    """The SELECT of a rule's bad rows. Raises NotUnderstoodError."""
+    plan = catalog.lineage.plan(parse(rule))
+    return Result(plan, {name: one.type for name, one in plan.outputs.items() if one.type})
+
+
+def published_rows(table: SelectTable, part: Part) -> Lookup:
+    """Finds a part among the table's own rows."""
+    stored = as_input(table)
+    terms = {name: Term.of(Field(name, type_name)) for name, type_name in stored.columns.items()}
+    return Lookup(stored, (part.restriction(terms, stored.columns),))
+
+
+@cache
+def inferred_indexes(table: SelectTable, catalog: Catalog) -> list[InferredIndex]:
+    """The indexes that the table's loads need, on the tables that it reads and on itself."""
+    lookups = []
+    with suppress(NotUnderstoodError):
+        result = result_of(table, catalog)
+        lookups += result.lookups()
+        lookups += [published_rows(table, Part("part", columns)) for columns in result.part_columns]
+    for check in checks_of(table, catalog):
+        with suppress(NotUnderstoodError):
+            lookups += result_of_rule(check.query, catalog).lookups() if isinstance(check, QueryRule) else []
+    return sorted({index for lookup in lookups for index in lookup.indexes()})
+
+
+def explanation(table: SelectTable, catalog: Catalog) -> list[str]:
+    """A sentence for each input."""
+    try:
+        result = result_of(table, catalog)
+    except NotUnderstoodError as error:
+        return [f"A change in any input recomputes the whole table, because the analysis cannot follow {error}."]
+    if clocks := sorted(result.plan.clocks):
+        return [f"A change in any input recomputes the whole table, because the SELECT reads {clocks[0]}."]
+    lines = []
+    for name in table.inputs:
+        effects = [effect for effect in result.effects if effect.table == name and effect.plan is result.plan]
+        lines.append(f"A change in {name} recomputes {', and '.join(_described(effects, result)) or 'nothing'}.")
+    if foreign := sorted(result.plan.foreign_functions):
+        lines.append(
+            f"Any change recomputes the whole table unless these are IMMUTABLE and scalar: {', '.join(foreign)}."
+        )
+    return lines or ["It has no inputs, so only a change of its file recomputes it."]
+
+
+def _described(effects: list[Effect], result: Result) -> Iterator[str]:
+    if causes := [effect.cause for effect in effects if not effect.columns]:
+        yield f"the whole table, because of {causes[0]}"
+        return
+    for columns in dict.fromkeys(effect.columns for effect in effects):
+        read_whole = ", ".join(sorted({scan.table.name for scan in result.read_whole(columns)}))
+        yield f"the rows with the same {', '.join(columns)}" + f" (reading all of {read_whole})" * bool(read_whole)

@@ -1,0 +1,94 @@
+"""After real syncs of random changes, tables of random SELECTs equal those SELECTs run from scratch."""
+
+import os
+import random
+from collections import Counter
+
+import psycopg2
+
+from dwh_assets.loading.inputs.select import follow, scratch, transform
+from dwh_assets.loading.outputs.warehouse import load
+from tests.analysis.random_selects import COLUMNS, TABLES, TYPES, Composer, random_change, random_insert
+from tests.shop import table_file
+
+# Tables at a time, and how many times.
+BATCH, BATCHES = int(os.environ.get("DWH_TEST_BATCH", "12")), int(os.environ.get("DWH_TEST_BATCHES", "1"))
+TYPED = "columns:\n" + "".join(f"  {name}: {type_name}\n" for name, type_name in COLUMNS.items())
+# Each way of keeping deleted rows has a change log of its own kind.
+ON_DELETE = dict(zip(TABLES, ("remove", "mark", "keep_history"), strict=True))
+
+
+def keyed(select):
+    """The SELECT with a number for each of its equal rows, since a random one has no key."""
+    names = list(select.columns)
+    typed = ", ".join(f"{name}::{TYPES[kind]}" for name, kind in select.columns.items())
+    listed = ", ".join(names)
+    row_key = f"ROW({listed})::text || row_number() OVER (PARTITION BY {listed})"
+    return f"SELECT {row_key} AS row_key, {listed} FROM (SELECT {typed} FROM ({select.sql}) AS raw) AS typed"
+
+
+def accepted_selects(site, rng):
+    composer = Composer(rng, "ods")
+    while True:
+        select = composer.query()
+        try:
+            site.rows(f"EXPLAIN {keyed(select)}")
+        except psycopg2.Error:
+            continue
+        yield select
+
+
+def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
+    first, scopes = int(os.environ.get("DWH_TEST_FIRST_SEED", "0")), Counter()
+    rng, scope_of, refusals = random.Random(first), follow.Follower.scope, []
+
+    def counted(*arguments):
+        scope = scope_of(*arguments)
+        scopes["whole" if scope.everything else "in part" if scope else "unaffected"] += 1
+        return scope
+
+    monkeypatch.setattr(follow.Follower, "scope", counted)
+    monkeypatch.setattr(scratch, "_TINY", 0)
+    monkeypatch.setattr(transform, "_RULE_SHARE", 1)
+    for module in (follow, load):
+        monkeypatch.setattr(module, "is_refusal", lambda error: refusals.append(str(error)) or True)
+    inputs, listed = {}, ", ".join(COLUMNS)
+    for name in TABLES:
+        site.source(f"CREATE TABLE {name} ({', '.join(map(' '.join, COLUMNS.items()))})")
+        site.source(";".join(random_insert(rng, name, n) for n in range(1, 9)))
+        inputs[f"stg__{name}"] = table_file(f"source: shop\nkey: [id]\n{TYPED}*/ SELECT {listed} FROM {name}")
+        inputs[f"ods__{name}"] = table_file(
+            f"key: [id]\non_delete: {ON_DELETE[name]}\n{TYPED}*/ SELECT {listed} FROM stg.{name}"
+        )
+    site.define(**inputs)
+    # What a SELECT is to see of each input: no deleted rows, but all versions.
+    site.rows("CREATE SCHEMA seen")
+    for name in TABLES:
+        live = "WHERE NOT deleted_ind" * (ON_DELETE[name] == "mark")
+        site.rows(f"CREATE VIEW seen.{name} AS SELECT {listed} FROM ods.{name} {live}")
+
+    for batch in range(BATCHES):
+        selects = dict(zip((f"t{batch}_{n}" for n in range(BATCH)), accepted_selects(site, rng), strict=False))
+        files = {}
+        for name, select in selects.items():
+            columns = "".join(f"  {column}: {TYPES[kind]}\n" for column, kind in select.columns.items())
+            files[f"dm__{name}"] = table_file(f"key: [row_key]\ncolumns:\n  row_key: text\n{columns}*/ {keyed(select)}")
+        site.define(**files)
+        site.sync()
+        for publishes in (1, 2, 1):
+            for _ in range(publishes):
+                site.source(";".join(random_change(rng, name) for name in TABLES for _ in range(rng.randint(1, 2))))
+                site.sync(*(f"+ods.{name}" for name in TABLES))
+            site.sync()
+            for name, select in selects.items():
+                expected = site.rows(keyed(select).replace("ods.", "seen."))
+                published = site.rows(f"SELECT row_key, {', '.join(select.columns)} FROM dm.{name}")
+                assert Counter(published) == Counter(expected), select.sql
+        for name in selects:
+            (site.folder / f"sql/dm/{name}.sql").unlink()
+            site.rows(f"DROP TABLE dm.{name}")
+        # Or the history would grow with each batch, and the joins of it much faster.
+        site.rows("DELETE FROM ods.c WHERE valid_to IS NOT NULL")
+    print(scopes, Counter(refusals))
+    assert scopes["in part"] > BATCH * BATCHES
+    assert not refusals or "DWH_TEST_GREENPLUM_DSN" in os.environ
