@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dwh_assets.analysis.functions import is_exact
-from dwh_assets.analysis.impact import Attach, Compute, Extend, Filter, RefuseNull, Retype, Step, Trail
+from dwh_assets.analysis.impact import Attach, Compute, Extend, Filter, RefuseNull, Retype, Step, Trail, Widen
 from dwh_assets.analysis.lookups import IS_NULL, Match, Restriction
-from dwh_assets.analysis.narrowing import Narrower, aliased, column_of, matches_between
-from dwh_assets.analysis.plan import Expression, Field, Item, NotUnderstoodError, Plan, Scan
+from dwh_assets.analysis.narrowing import Narrower
+from dwh_assets.analysis.plan import Expression, Field, Item, NotUnderstoodError, Partitioned, Plan, Scan
+from dwh_assets.analysis.restrictions import aliased, column_of, matches_between, partitions_in
 from dwh_assets.analysis.text import select_of, visible_rows
 from dwh_assets.analysis.workspace import Workspace
 from resources.sql import fully_comparable, quote
@@ -35,8 +36,8 @@ class Follower:
     workspace: Workspace
     # For each table that has changed, a relation of its changed rows: old ones with `_sign` -1, and new ones with 1.
     changed: Mapping[str, str]
-    # The tables among them with updates, which may have left all that a mention reads as it was.
-    updated: Collection[str]
+    # The same, or only those of the rows that differ in a column that is read.
+    relevant: Mapping[str, str]
 
     def values(self, trail: Trail, wanted: Sequence[Field]) -> str | None:
         """A SELECT of those fields as c0, c1 and so on, or None if no row is left. Raises NotUnderstoodError."""
@@ -57,25 +58,16 @@ class Follower:
             elif isinstance(step, RefuseNull):
                 if self.workspace.rows(f"{rows.select([])} WHERE {rows.values[step.field]} IS NULL LIMIT 1"):
                     raise NotUnderstoodError("a NULL in the subquery of an IN")
+            elif isinstance(step, Widen):
+                rows = self._widened(rows, step.partitioned, after)
             else:
                 rows = self._joined(rows, step, after)
         return rows.select(rows.values[one] for one in wanted)
 
     def _start(self, scan: Scan) -> _Rows:
-        table = scan.table
-        used = [one for one in scan.fields if one in self.plan.used]
-        logged = [one for one in used if one.name not in table.unlogged]
-        live = " WHERE NOT deleted_ind" if scan.hides_deleted else ""
-        values = [f"c.{quote(one.name)}" for one in logged]
-        netted = ""
-        reads_all = table.columns.keys() - table.hidden <= {one.name for one in used}
-        if table.name in self.updated and logged == used and not reads_all:
-            types = [table.columns[one.name] for one in logged]
-            groups = list(map(fully_comparable, values, types))
-            # A value of a type without an exact equality is grouped by its text, and read back from that.
-            values = [f"{group.partition(', c.')[0]}::{name}" for group, name in zip(groups, types, strict=True)]
-            netted = f"{f' GROUP BY {_listed(groups)}' if groups else ''} HAVING sum(_sign) <> 0"
-        return _made(f"(SELECT {_numbered(values)} FROM {self.changed[table.name]} AS c{live}{netted})", logged)
+        logged = (one for one in scan.fields if one in self.plan.used and one.name not in scan.table.unlogged)
+        values = {one: f"d.{quote(one.name)}" for one in logged}
+        return _Rows(self.relevant[scan.table.name], values, ("NOT d.deleted_ind",) * scan.hides_deleted)
 
     def _kept(self, rows: _Rows, needed: Collection[Field]) -> _Rows:
         """The different rows, in a scratch table. Where equal values can differ, as 1.0 and 1.00 do, both stay."""
@@ -92,6 +84,20 @@ class Follower:
         typed = _numbered(column_of(item, "o", one) if one in item.fields else "NULL" for one in fields)
         empty = f"({select_of(self.plan, step.operation, visible_rows, {})}) AS {aliased(item, 'o')} WHERE false"
         return _made(f"(SELECT {typed} FROM {empty} UNION ALL {rows.select(values[one] for one in fields)})", fields)
+
+    def _widened(self, rows: _Rows, found: Partitioned, needed: Collection[Field]) -> _Rows:
+        item, own = found.item, [term.sql(rows.values.__getitem__) for term in found.by]
+        restriction = partitions_in(self.workspace, found, rows.select(own))
+        theirs = partial(column_of, item, "o")
+        tests = ("=" if match.operator == "=" else "IS NOT DISTINCT FROM" for match in restriction.matches)
+        on = " AND ".join(
+            f"{t.sql(theirs)} {test} {value}" for t, test, value in zip(found.by, tests, own, strict=True)
+        )
+        values = {**rows.values, **{one: term.sql(theirs) for one, term in found.outputs.items()}}
+        fields = [one for one in values if one in needed]
+        states = self._restricted(item, [restriction], rows, each_whole=False, is_joined=False)
+        joins = (f" JOIN {state} AS {aliased(item, 'o')} ON {on}" for state in states)
+        return _made(f"({' UNION ALL '.join(rows.select(map(values.__getitem__, fields), j) for j in joins)})", fields)
 
     def _joined(self, rows: _Rows, step: Attach | Extend, needed: Collection[Field]) -> _Rows:
         fields = [one for one in rows.values if one in needed]
@@ -119,25 +125,45 @@ class Follower:
         return [(f"NOT EXISTS (SELECT 1 FROM {state} AS {aliased(item, 'o')} WHERE {on})",) for state in states]
 
     def _states(self, item: Item, conditions: Sequence[Expression], rows: _Rows, each_whole: bool) -> list[str]:
-        """The item's rows that the conditions can match: as they are and, if it has changed, as they were."""
         value = partial(_of_values, rows)
         compared = matches_between(conditions, item.fields, frozenset(rows.values) - item.fields)
         matches = [Match(left, operator, right.sql(value), right.type) for left, operator, right in compared]
         matches += [Match(one.is_null, IS_NULL) for one in conditions if one.is_null and one.fields <= item.fields]
         restrictions = [Restriction(rows.relation, tuple(matches))] if matches else []
+        return self._restricted(item, restrictions, rows, each_whole, is_joined=True)
+
+    def _restricted(
+        self, item: Item, restrictions: Sequence[Restriction], rows: _Rows, each_whole: bool, is_joined: bool
+    ) -> list[str]:
+        """The item's rows as they are and, if it has changed, as they were. Unless `each_whole`, the two only add up."""
         now = Narrower(self.plan, self.workspace, rows.size or 1)
-        states = [now.item(item, restrictions, is_joined=True)]
+        states = [now.item(item, restrictions, is_joined)]
         if any(scan.table.name in self.changed for scan in item.relation.scans):
             before = Narrower(self.plan, self.workspace, rows.size or 1, self.changed)
             if isinstance(item.relation, Scan) and not each_whole:
                 return [*states, visible_rows(item.relation, f"({before.old_rows(item.relation)})")]
-            states.append(before.item(item, restrictions, is_joined=True))
+            states.append(before.item(item, restrictions, is_joined))
         return states
+
+
+def without_idle_updates(changed: str, mentions: Sequence[tuple[Plan, Scan]]) -> str | None:
+    """A SELECT of a table's changed rows, less the updates that leave all that is read as it was, if there can be any."""
+    table = mentions[0][1].table
+    read = {one.name for plan, scan in mentions for one in scan.fields if one in plan.used}
+    if read & table.unlogged or table.columns.keys() - table.hidden <= read:
+        return None
+    types = {name: kind for name, kind in table.columns.items() if name in read or name == "deleted_ind"}
+    groups = {name: fully_comparable(f"c.{quote(name)}", kind) for name, kind in types.items()}
+    # A value of a type without an exact equality is grouped by its text, and read back from that.
+    values = (f"{group.partition(', c.')[0]}::{types[name]} AS {quote(name)}" for name, group in groups.items())
+    live = " WHERE NOT deleted_ind" if all(scan.hides_deleted for _, scan in mentions) else ""
+    grouping = f" GROUP BY {_listed(groups.values())}" if groups else ""
+    return f"SELECT {_listed(values) or '1 AS one'} FROM {changed} AS c{live}{grouping} HAVING sum(_sign) <> 0"
 
 
 def needed_steps(trail: Trail, wanted: Iterable[Field]) -> list[Step]:
     """The steps that give the wanted fields, and the filters that need no further join."""
-    joins = [step for step in _pruned(trail.steps, wanted, ()) if isinstance(step, Attach | Extend)]
+    joins = [step for step in _pruned(trail.steps, wanted, ()) if isinstance(step, Attach | Extend | Widen)]
     available = set(trail.scan.fields)
     filters = []
     for step in trail.steps:
@@ -147,8 +173,8 @@ def needed_steps(trail: Trail, wanted: Iterable[Field]) -> list[Step]:
             available.add(step.field)
         elif isinstance(step, Retype):
             available.update(one for one, own in step.fields if own in available)
-        elif isinstance(step, Attach) and step in joins:
-            available |= step.fields
+        elif isinstance(step, Attach | Widen) and step in joins:
+            available |= _gives(step)
         elif isinstance(step, Extend) and step not in joins:
             available -= step.fields
     return _pruned(trail.steps, wanted, filters)
@@ -166,6 +192,8 @@ def _pruned(steps: Sequence[Step], wanted: Iterable[Field], filters: Collection[
 def _gives(step: Step) -> frozenset[Field]:
     if isinstance(step, Retype):
         return frozenset(one for one, _ in step.fields)
+    if isinstance(step, Widen):
+        return frozenset(step.partitioned.outputs)
     if isinstance(step, Attach | Extend):
         return step.fields
     return frozenset({step.field} if isinstance(step, Compute) else ())
@@ -178,6 +206,8 @@ def _reads(step: Step, needed: Collection[Field]) -> set[Field]:
         return {own for one, own in step.fields if one in needed}
     if isinstance(step, RefuseNull):
         return {step.field}
+    if isinstance(step, Widen):
+        return {one for term in step.partitioned.by for one in term.fields}
     extension = _reads(step.extension, needed) if isinstance(step, Attach) and step.extension else set()
     own = step.item.fields if step.item else frozenset()
     return {one for condition in step.conditions for one in condition.fields - own} | extension

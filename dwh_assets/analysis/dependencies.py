@@ -20,6 +20,9 @@ class Dependencies:
             found |= gained
         return {name for name, one in self._outputs.items() if one in found}
 
+    def varies(self, column: str) -> bool:
+        return column not in self.determined(())
+
     def is_copied(self, column: str) -> bool:
         """Whether the column is a constant or an input's column, by which that input can be searched."""
         return self._is_copied(self._outputs[column])

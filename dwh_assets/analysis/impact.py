@@ -8,7 +8,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dwh_assets.analysis.functions import INTEGERS, is_exact
-from dwh_assets.analysis.plan import Expression, Field, Item, Join, Relation, Scan, Select, SetOperation, Subquery, Term
+from dwh_assets.analysis.plan import (
+    Expression,
+    Field,
+    Item,
+    Join,
+    Partitioned,
+    Relation,
+    Scan,
+    Select,
+    SetOperation,
+    Subquery,
+    Term,
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,14 @@ class RefuseNull:
     field: Field
 
 
-Step = Compute | Filter | Attach | Extend | Retype | RefuseNull
+@dataclass(frozen=True)
+class Widen:
+    """Takes in all the rows of the partitions that have a changed row."""
+
+    partitioned: Partitioned
+
+
+Step = Compute | Filter | Attach | Extend | Retype | RefuseNull | Widen
 
 
 @dataclass(frozen=True)
@@ -105,9 +124,12 @@ def _to_outputs(trail: Trail, select: Select) -> Trail:
     for one, term in select.separable.items():
         if term.fields <= trail.known:
             trail = trail.then(Compute(one, term), one)
+    if (found := select.partitioned) and all(term.fields <= trail.known for term in found.by):
+        trail = trail.then(Widen(found), *found.outputs)
     reached = (link for link in trail.links if link.fields - select.outer_fields <= trail.known)
     trail = replace(trail, links=tuple(link for link in reached if link.fields & select.outer_fields))
-    if trail.links or any(one in trail.known and term.fields for one, term in select.separable.items()):
+    constants = {one for one, term in select.separable.items() if not term.fields}
+    if trail.links or trail.known.intersection(select.fields) - constants:
         return replace(trail, cause="")
     return trail.because(_cause(select, trail))
 
@@ -120,7 +142,7 @@ def _cause(select: Select, trail: Trail) -> str:
     if [] in select.partitions:
         return "a window without PARTITION BY"
     if select.partitions and not select.separable:
-        return "a window or DISTINCT ON whose partitioning columns are not returned"
+        return "a window or DISTINCT ON whose partitions cannot be told from the changed rows"
     if any(not item.fields & trail.known for item in select.source.items):
         return "a join that does not lead from it to a returned column"
     return (

@@ -10,11 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from dwh_assets.analysis.functions import is_exact
 from dwh_assets.analysis.lookups import EQUAL_OR_NULL, IS_NULL, Lookup, Match, Restriction
 from dwh_assets.analysis.plan import (
-    Expression,
-    Field,
     Item,
     Join,
     NotUnderstoodError,
@@ -25,6 +22,15 @@ from dwh_assets.analysis.plan import (
     SetOperation,
     Subquery,
     Term,
+)
+from dwh_assets.analysis.restrictions import (
+    aliased,
+    column_of,
+    is_alike,
+    matches_between,
+    on_item,
+    partitions_in,
+    through,
 )
 from dwh_assets.analysis.text import rows_of_item, select_of, visible_rows
 from dwh_assets.analysis.workspace import Rehearsal, Workspace
@@ -84,23 +90,35 @@ class Narrower:
 
     def _restrict(self, one: Relation, restrictions: Sequence[Restriction], outer: list[Narrowed]) -> None:
         if isinstance(one, Select):
-            self._restrict_select(one, _through(restrictions, one.separable), outer)
+            self._restrict_select(
+                one, [*self._partitions(one, restrictions), *through(restrictions, one.separable)], outer
+            )
         elif isinstance(one, SetOperation) and not one.barrier:
             for branch in one.branches:
                 terms = {own: Term.of(other) for own, other in zip(one.fields, branch.fields, strict=True)}
                 # A branch's values are cast to the operation's type, so only a comparison is sure to mean the same.
-                alike = [replace(r, matches=tuple(m for m in r.matches if _is_alike(m.term))) for r in restrictions]
-                self._restrict(branch, _through(alike, terms), outer)
+                alike = [replace(r, matches=tuple(m for m in r.matches if is_alike(m.term))) for r in restrictions]
+                self._restrict(branch, through(alike, terms), outer)
         else:
             for part in one.parts():
                 self._restrict(part, [], outer)
+
+    def _partitions(self, select: Select, restrictions: Sequence[Restriction]) -> Iterator[Restriction]:
+        """A restriction of columns that differ within a window's partition, as one to the partitions of its rows."""
+        found = select.partitioned
+        if found and (own := [one for one in through(restrictions, found.outputs) if one.matches]):
+            rows = Narrower(self.plan, self.workspace, self.size, self.undone).item(found.item, own)
+            values = (f"{term.sql(partial(column_of, found.item, 'o'))} AS c{n}" for n, term in enumerate(found.by))
+            yield partitions_in(
+                self.workspace, found, f"SELECT {', '.join(values)} FROM {rows} AS {aliased(found.item, 'o')}"
+            )
 
     def _restrict_select(self, select: Select, restrictions: Sequence[Restriction], outer: list[Narrowed]) -> None:
         source = select.source
         compared = (m for r in restrictions for m in r.matches if m.operator not in (IS_NULL, EQUAL_OR_NULL))
         with_values = {one for match in compared for one in match.term.strict}
         present = source.present(frozenset(item for item in source.items if item.fields & with_values))
-        direct = {item: list(_on_item(item, restrictions, source, present)) for item in source.items}
+        direct = {item: list(on_item(item, restrictions, source, present)) for item in source.items}
         ways = [_Way(item) for item in source.items if direct[item]]
         ways += [way for by in outer for item in source.items for way in _sideways(item, by, source, present)]
         waiting, done = list(source.items), list(outer)
@@ -213,84 +231,6 @@ class Narrower:
             raise NotUnderstoodError(f"the earlier values of {table.name}.{unlogged[0]}")
         old = f"(SELECT * FROM {self.undone[table.name]} AS c WHERE _sign = -1)"
         return (lookup or Lookup(table, ())).sql(self.columns(scan), old)
-
-
-def column_of(item: Item, alias: str, one: Field) -> str:
-    """A derived item's columns go by position, because their names may repeat."""
-    return f"{alias}.{quote(one.name) if isinstance(item.relation, Scan) else f'c{item.relation.fields.index(one)}'}"
-
-
-def aliased(item: Item, alias: str) -> str:
-    if isinstance(item.relation, Scan):
-        return alias
-    return f"{alias} ({', '.join(f'c{n}' for n in range(len(item.relation.fields)))})"
-
-
-def matches_between(
-    conditions: Sequence[Expression], own: frozenset[Field], others: frozenset[Field]
-) -> list[tuple[Term, str, Term]]:
-    """The comparisons of a term over some fields with one over others. Beside an equality, a range gains little."""
-    found = [
-        (left, operator, right)
-        for condition in conditions
-        for comparison in condition.comparisons
-        for left, operator, right in comparison.both_ways()
-        if left.fields and left.fields <= own and right.fields and right.fields <= others
-    ]
-    return [one for one in found if one[1] == "="] or found
-
-
-def _is_alike(term: Term) -> bool:
-    return bool(term.as_field) or all(one.type for one in term.fields)
-
-
-def _through(restrictions: Sequence[Restriction], terms: Mapping[Field, Term]) -> list[Restriction]:
-    """The restrictions of a relation's fields as restrictions of what those are computed from."""
-    found = []
-    for restriction in restrictions:
-        known = (match for match in restriction.matches if match.term.fields <= terms.keys())
-        matches = [replace(match, term=match.term.substituted(terms)) for match in known]
-        constant = [match for match in matches if not match.term.fields and match.operator != EQUAL_OR_NULL]
-        filters = (*restriction.filters, *(f"{m.term.sql(str)} {m.operator} {m.value}" for m in constant))
-        if filters or any(match.term.fields for match in matches):
-            found.append(Restriction(restriction.values, tuple(m for m in matches if m.term.fields), filters))
-    return found
-
-
-def _on_item(
-    item: Item, restrictions: Sequence[Restriction], source: Join, present: frozenset[Item | Join]
-) -> Iterator[Restriction]:
-    """An optional item is left whole: without some of its rows, others would be NULL-extended and might match."""
-    for restriction in restrictions:
-        own = [match for match in restriction.matches if match.term.fields <= item.fields and item in present]
-        own += [side for match in restriction.matches for side in _merged_sides(match, item, source, present)]
-        if own or not restriction.matches:
-            yield replace(restriction, matches=tuple(own))
-
-
-def _merged_sides(match: Match, item: Item, source: Join, present: frozenset[Item | Join]) -> Iterator[Match]:
-    """A match on the column that a FULL JOIN merges, as a match on the item's share of it."""
-    merged = match.term.coalesced
-    if len(merged) > 1 and any(
-        set(merged) == found for join in source.joins if join in present for found in _merges(join)
-    ):
-        for one in item.fields.intersection(merged):
-            if not match.term.is_cast:
-                yield replace(match, term=Term.of(one))
-            elif match.term.type and all(other.type == one.type and is_exact(one.type) for other in merged):
-                yield replace(match, term=Term.of(one).cast(match.term.type))
-
-
-def _merges(side: Item | Join) -> Iterator[set[Field]]:
-    """The sets of fields, one from each side of a chain of FULL JOINs, that are joined on being equal."""
-    if isinstance(side, Item):
-        yield from ({one} for one in side.fields)
-    elif side.kind == "full":
-        first, second = (list(_merges(one)) for one in side.sides)
-        for left, operator, right in (way for one in side.conditions for c in one.comparisons for way in c.both_ways()):
-            merged = [set(term.coalesced) for term in (left, right)]
-            if operator == "=" and merged[0] in first and merged[1] in second:
-                yield merged[0] | merged[1]
 
 
 def _sideways(item: Item, by: Narrowed, source: Join, present: frozenset[Item | Join]) -> Iterator[_Way]:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from dwh_assets.analysis.changes import Follower
+from dwh_assets.analysis.changes import Follower, needed_steps, without_idle_updates
 from dwh_assets.analysis.dependencies import Dependencies
 from dwh_assets.analysis.functions import INTEGERS, has_equality, is_loose, plain_type
-from dwh_assets.analysis.impact import Trail, trails
+from dwh_assets.analysis.impact import Trail, Widen, trails
 from dwh_assets.analysis.lookups import IS_NULL, Lookup, Match, Restriction
 from dwh_assets.analysis.narrowing import Narrower
 from dwh_assets.analysis.plan import NotUnderstoodError, Plan, Scan, Term
@@ -78,13 +78,18 @@ class Result:
         return found
 
     def parts(self, workspace: Workspace, changed: Mapping[str, str], updated: Collection[str]) -> list[Part]:
-        """Raises NotUnderstoodError if the changes can affect any row. See Follower for the arguments."""
+        """Raises NotUnderstoodError if the changes can affect any row. `changed` is as in Follower."""
+        relevant = dict(changed)
+        for name in updated:
+            mentions = [(effect.plan, effect.trail.scan) for effect in self.effects if effect.table == name]
+            if mentions and (netted := without_idle_updates(changed[name], mentions)):
+                relevant[name] = workspace.keep(netted).relation if len(mentions) > 1 else f"({netted})"
         selects: dict[tuple[str, ...], dict[str, None]] = {}
         for effect in sorted(self.effects, key=lambda effect: bool(effect.columns)):
             if effect.table not in changed:
                 continue
             wanted = [effect.plan.outputs[name] for name in effect.columns]
-            select = Follower(effect.plan, workspace, changed, updated).values(effect.trail, wanted)
+            select = Follower(effect.plan, workspace, changed, relevant).values(effect.trail, wanted)
             if select and effect.columns:
                 typed = (f"c{n}::{self.types[name]} AS {quote(name)}" for n, name in enumerate(effect.columns))
                 selects.setdefault(effect.columns, {})[f"SELECT {', '.join(typed)} FROM ({select}) AS d"] = None
@@ -102,8 +107,9 @@ class Result:
         rehearsal = Rehearsal()
         for effect in self.effects:
             wanted = [effect.plan.outputs[name] for name in effect.columns]
+            changed = {effect.table: "changed"}
             with suppress(NotUnderstoodError):
-                Follower(effect.plan, rehearsal, {effect.table: "changed"}, ()).values(effect.trail, wanted)
+                Follower(effect.plan, rehearsal, changed, changed).values(effect.trail, wanted)
         for columns in self.part_columns:
             for plan in (self.plan, *(plan for plan, named in self.counterparts if named.issuperset(columns))):
                 self.select(plan, Part("part", columns), rehearsal)
@@ -132,7 +138,13 @@ class Result:
         known = {name: one for name, one in plan.outputs.items() if name in among and one in trail.known}
         types = {name: plain_type(self.types[name]) for name in known}
         comparable = (name for name in known if has_equality(types[name]))
-        return {name for name in comparable if not (types[name] == "text" and is_loose(known[name].type))}
+        found = {name for name in comparable if not (types[name] == "text" and is_loose(known[name].type))}
+        if any(isinstance(step, Widen) for step in trail.steps):
+            # A partition's own columns name it without a search for its rows.
+            steps = {name: needed_steps(trail, [known[name]]) for name in found}
+            direct = {name for name in found if not any(isinstance(step, Widen) for step in steps[name])}
+            return direct if any(self._dependencies.varies(name) for name in direct) else found
+        return found
 
     def _effect(self, plan: Plan, trail: Trail, known: set[str]) -> Effect:
         return Effect(plan, trail, self._chosen(known), trail.cause or "columns that cannot be compared")

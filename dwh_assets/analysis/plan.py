@@ -347,6 +347,29 @@ class Select(Relation):
             terms = {one: term for one, term in terms.items() if term.pieces in whole or term.fields <= columns}
         return terms
 
+    @cached_property
+    def partitioned(self) -> Partitioned | None:
+        """The item, if there is one, whose rows tell which partition of every window a row is in."""
+        if self.barrier or not self.partitions:
+            return None
+        keys = [[one.term for one in partition if one.term and one.term.fields] for partition in self.partitions]
+        shared = [term for term in keys[0] if all(term.pieces in (one.pieces for one in others) for others in keys)]
+        terms = {one: output.term for one, output in zip(self.fields, self.outputs, strict=True) if output.term}
+        for item in self.source.items:
+            by = tuple(term for term in shared if term.fields <= item.fields)
+            outputs = {one: t for one, t in terms.items() if t.fields <= item.fields and one not in self.separable}
+            if by and outputs and item.stands_alone and item in self.source.present():
+                return Partitioned(item, by, outputs)
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned:
+    item: Item
+    by: tuple[Term, ...]
+    # The outputs that are computed from the item, and differ within a partition.
+    outputs: Mapping[Field, Term]
+
 
 @dataclass(eq=False)
 class Plan:

@@ -208,13 +208,14 @@ class Composer:
         elif shape == "window" and not kinds:
             for _ in range(rng.choice([1, 1, 2])):
                 by = [value for value, _ in values[: len(wanted)] if self.chance(0.7) and not value.isdigit()]
-                by += [rng.choice(columns)[0]] * self.chance(0.2)
+                by += [rng.choice(columns)[0]] * self.chance(0.5)
                 over = f"{'PARTITION BY ' * bool(by)}{', '.join(by)} ORDER BY {rng.choice(columns)[0]}"
                 values.append((f"{rng.choice(['rank()', 'count(*)', f'max({number})'])} OVER ({over})", "int"))
         elif shape == "distinct":
             start = "DISTINCT "
         elif shape == "distinct on":
-            start, end = "DISTINCT ON (1) ", f" ORDER BY {listed}"
+            on = rng.choice(["1", rng.choice(columns)[0]])
+            start, end = f"DISTINCT ON ({on}) ", f" ORDER BY {on}, {listed}"
         elif shape == "scalar" and not kinds:
             values.append(
                 (self.scalar(columns, "int"), "int") if self.chance(0.7) else ("generate_series(1, 2)", "int")

@@ -28,7 +28,7 @@ def write_shop(folder, table="", old="", new=""):
         ("AS revenue", "AS revenue, 1 AS one", "the SELECT returns one, which `columns` lacks"),
         ("sum(price)", "sum(cost)", "reads cost, which is not in ods.items"),
         ("day, sum(price) AS revenue", "*", "instead of *"),
-        ("sum(price)", "sum(price", "bad SQL on line 9"),
+        ("sum(price)", "sum(price", "bad SQL on line 8"),
         ("GROUP BY day", "GROUP BY day; DROP TABLE ods.items", "exactly one SELECT"),
         ("ods.items", "ods.itmes", "it reads ods.itmes, which has no table file"),
         ("ods.items", "dm.daily", "cycle: dm.daily -> dm.daily"),

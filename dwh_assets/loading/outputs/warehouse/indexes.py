@@ -15,9 +15,9 @@ from resources.sql import quote, relation
 _FEWEST_ROWS = 1000
 # Each column's rows for a value, and whether all its values are so common that an index would lead to too many rows.
 _SPREAD = """
-SELECT attname, CASE WHEN n_distinct < 0 THEN -1 / n_distinct ELSE %s / greatest(n_distinct, 1) END,
-    n_distinct = array_length(most_common_freqs, 1) AND 0.04 < ALL(most_common_freqs)
-FROM pg_stats WHERE schemaname = %s AND tablename = %s AND attname = ANY(%s)
+SELECT attname, CASE WHEN n_distinct < 0 THEN -1 / n_distinct ELSE %(rows)s / greatest(n_distinct, 1) END,
+    n_distinct = array_length(most_common_freqs, 1) AND greatest(0.01, 1500.0 / %(rows)s) < ALL(most_common_freqs)
+FROM pg_stats WHERE schemaname = %(layer)s AND tablename = %(table)s AND attname = ANY(%(columns)s)
 """
 # An index whose first column leaves no more rows than this serves a search by further columns too.
 _NARROW = 100
@@ -32,7 +32,10 @@ def create_inferred(session: Session, table: SelectTable, catalog: Catalog, rows
             continue
         if session.exists(relation(f"{other.layer}.{_name(index)}")):
             continue
-        spread = session.rows(_SPREAD, [rows[other.name], *other.name.split("."), list(index.columns)])
+        spread = session.rows(
+            _SPREAD,
+            {"rows": rows[other.name], "layer": other.layer, "table": other.path.stem, "columns": list(index.columns)},
+        )
         first = {one.columns[0] for one in other.indexes if not one.coarse}
         is_common = len(index.keys) == len(spread) == 1 and spread[0][2]
         if is_common or any(name in first and per_value <= _NARROW for name, per_value, _ in spread):
