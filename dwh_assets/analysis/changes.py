@@ -8,8 +8,9 @@ from dwh_assets.analysis.functions import is_exact
 from dwh_assets.analysis.impact import Attach, Compute, Extend, Filter, RefuseNull, Retype, Step, Trail, Widen
 from dwh_assets.analysis.lookups import IS_NULL, Match, Restriction
 from dwh_assets.analysis.narrowing import Narrower
-from dwh_assets.analysis.plan import Expression, Field, Item, NotUnderstoodError, Partitioned, Plan, Scan
+from dwh_assets.analysis.plan import Expression, Item, NotUnderstoodError, Partitioned, Plan, Scan
 from dwh_assets.analysis.restrictions import aliased, column_of, matches_between, partitions_in
+from dwh_assets.analysis.terms import Field
 from dwh_assets.analysis.text import select_of, visible_rows
 from dwh_assets.analysis.workspace import Workspace
 from resources.sql import fully_comparable, quote
@@ -135,7 +136,7 @@ class Follower:
     def _restricted(
         self, item: Item, restrictions: Sequence[Restriction], rows: _Rows, each_whole: bool, is_joined: bool
     ) -> list[str]:
-        """The item's rows as they are and, if it has changed, as they were. Unless `each_whole`, the two only add up."""
+        """The item's rows as they are and as they were. Unless `each_whole`, the second may lack those of the first."""
         now = Narrower(self.plan, self.workspace, rows.size or 1)
         states = [now.item(item, restrictions, is_joined)]
         if any(scan.table.name in self.changed for scan in item.relation.scans):
@@ -147,7 +148,7 @@ class Follower:
 
 
 def without_idle_updates(changed: str, mentions: Sequence[tuple[Plan, Scan]]) -> str | None:
-    """A SELECT of a table's changed rows, less the updates that leave all that is read as it was, if there can be any."""
+    """A SELECT of a table's changed rows, less the updates of columns that are not read. None if all are read."""
     table = mentions[0][1].table
     read = {one.name for plan, scan in mentions for one in scan.fields if one in plan.used}
     if read & table.unlogged or table.columns.keys() - table.hidden <= read:

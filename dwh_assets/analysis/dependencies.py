@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from dwh_assets.analysis.plan import Field, Plan, Relation, Scan, Select, SetOperation
+from dwh_assets.analysis.plan import Plan, Relation, Scan, Select, SetOperation
+from dwh_assets.analysis.terms import Field
 
 # Rows that agree in the first fields agree in the second.
 Dependency = tuple[frozenset[Field], frozenset[Field]]

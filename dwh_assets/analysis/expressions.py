@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dwh_assets.analysis import functions
-from dwh_assets.analysis.plan import Comparison, Expression, Field, NotUnderstoodError, Relation, Scan, Subquery, Term
+from dwh_assets.analysis.plan import Expression, NotUnderstoodError, Relation, Scan, Subquery
 from dwh_assets.analysis.syntax import Span, function_name, span_of
+from dwh_assets.analysis.terms import Comparison, Field, Term
 
 # Columns in their order, each with its name.
 Columns = list[tuple[str, Expression]]

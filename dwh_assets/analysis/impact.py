@@ -8,19 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dwh_assets.analysis.functions import INTEGERS, is_exact
-from dwh_assets.analysis.plan import (
-    Expression,
-    Field,
-    Item,
-    Join,
-    Partitioned,
-    Relation,
-    Scan,
-    Select,
-    SetOperation,
-    Subquery,
-    Term,
-)
+from dwh_assets.analysis.plan import Expression, Item, Join, Partitioned, Relation, Scan, Select, SetOperation, Subquery
+from dwh_assets.analysis.terms import Field, Term
 
 
 @dataclass(frozen=True)

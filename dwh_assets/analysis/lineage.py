@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dwh_assets.analysis.plan import Expression, Field, Opaque, Plan, Relation, Scan, Select, SetOperation
+from dwh_assets.analysis.plan import Expression, Opaque, Plan, Relation, Scan, Select, SetOperation
+from dwh_assets.analysis.terms import Field
 
 # A table and one of its columns.
 Origin = tuple[str, str]

@@ -11,9 +11,10 @@ from sqlglot import exp
 
 from dwh_assets.analysis.expressions import unwrapped
 from dwh_assets.analysis.functions import INTEGERS, has_equality, plain_type
-from dwh_assets.analysis.plan import Input, Term
+from dwh_assets.analysis.plan import Input
 from dwh_assets.analysis.query import parse
 from dwh_assets.analysis.syntax import function_name
+from dwh_assets.analysis.terms import Term
 from resources.sql import listed, quote, relation
 
 IS_NULL = "IS NULL"

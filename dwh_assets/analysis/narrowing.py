@@ -21,7 +21,6 @@ from dwh_assets.analysis.plan import (
     Select,
     SetOperation,
     Subquery,
-    Term,
 )
 from dwh_assets.analysis.restrictions import (
     aliased,
@@ -32,6 +31,7 @@ from dwh_assets.analysis.restrictions import (
     partitions_in,
     through,
 )
+from dwh_assets.analysis.terms import Term
 from dwh_assets.analysis.text import rows_of_item, select_of, visible_rows
 from dwh_assets.analysis.workspace import Rehearsal, Workspace
 from resources.sql import listed, matched, quote, relation

@@ -11,7 +11,8 @@ from dwh_assets.analysis.functions import INTEGERS, has_equality, is_loose, plai
 from dwh_assets.analysis.impact import Trail, Widen, trails
 from dwh_assets.analysis.lookups import IS_NULL, Lookup, Match, Restriction
 from dwh_assets.analysis.narrowing import Narrower
-from dwh_assets.analysis.plan import NotUnderstoodError, Plan, Scan, Term
+from dwh_assets.analysis.plan import NotUnderstoodError, Plan, Scan
+from dwh_assets.analysis.terms import Term
 from dwh_assets.analysis.workspace import Rehearsal, Workspace
 from resources.sql import listed, matched, quote
 

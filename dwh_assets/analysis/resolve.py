@@ -9,7 +9,6 @@ from dwh_assets.analysis import functions
 from dwh_assets.analysis.expressions import Columns, Names, Reader, name_of_output, unwrapped
 from dwh_assets.analysis.plan import (
     Expression,
-    Field,
     Input,
     Item,
     Join,
@@ -20,10 +19,10 @@ from dwh_assets.analysis.plan import (
     Scan,
     Select,
     SetOperation,
-    Term,
 )
 from dwh_assets.analysis.query import Query, name_of
 from dwh_assets.analysis.syntax import Span, function_name, span_of
+from dwh_assets.analysis.terms import Field, Term
 from resources.sql import quote
 
 # Each use of a CTE is resolved by itself, so a chain of CTEs that each use the last twice doubles at every step.

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from dwh_assets.analysis.functions import is_exact
 from dwh_assets.analysis.lookups import EQUAL_OR_NULL, Match, Restriction
-from dwh_assets.analysis.plan import Expression, Field, Item, Join, Partitioned, Scan, Term
+from dwh_assets.analysis.plan import Expression, Item, Join, Partitioned, Scan
+from dwh_assets.analysis.terms import Field, Term
 from dwh_assets.analysis.workspace import Workspace
 from resources.sql import quote
 

@@ -8,8 +8,9 @@ from asset_checks.reconciliation import AddsUp, Reconciliation
 from asset_checks.rules import QueryRule
 from dwh_assets.analysis.lookups import InferredIndex, Lookup
 from dwh_assets.analysis.parts import Effect, Part, Result
-from dwh_assets.analysis.plan import Field, NotUnderstoodError, Term
+from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import parse
+from dwh_assets.analysis.terms import Field, Term
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.lineage import as_input

@@ -11,12 +11,18 @@ import jinja2
 
 from resources.errors import DwhError, UsageError
 from resources.greenplum.layouts import distribute, store, unindex
+from resources.postgres.dialect import OWN_INDEX
 from resources.postgres.session import Server, Session
 from resources.postgres.sql_file import execute_file
 from resources.sql import TEMPLATES
 
 BOOKKEEPING = Path(__file__).with_name("bookkeeping")
 CALL = re.compile(r"\{\{\s*(?P<function>storage|store|distribute|unindex)\((?P<arguments>.*?)\)\s*\}\}")
+# Such an index of the loader's would refuse a column's new type. The next load that needs it makes it again.
+_EXPRESSION_INDEXES = """
+SELECT indexrelid::regclass FROM pg_index JOIN pg_class AS i ON i.oid = indexrelid JOIN pg_class AS t ON t.oid = indrelid
+WHERE indexprs IS NOT NULL AND i.relname ~ %s AND t.relname::text = ANY(%s)
+"""
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,9 @@ def record_applied(session: Session, migration: Migration) -> None:
 
 def execute(server: Server, session: Session, migration: Migration) -> None:
     try:
+        if re.search(r"(?i)\btype\b", migration.text):
+            for (index,) in session.rows(_EXPRESSION_INDEXES, [OWN_INDEX, re.findall(r"\w+", migration.text.lower())]):
+                session.execute(f"DROP INDEX {index}")
         execute_file(server, session, render(migration, session))
     except (DwhError, jinja2.TemplateError, TypeError) as error:
         raise DwhError(f"Migration {migration} failed, and changed nothing: {error}") from None

@@ -1,10 +1,12 @@
 """The short cuts of a load of part of a table give what the whole SELECT would."""
 
+import os
 import re
 
 import pytest
 
 from dwh_assets.analysis.query import parse
+from dwh_assets.loading.inputs.select import transform
 from dwh_assets.project import Project
 from resources.postgres.pool import Pool
 from resources.postgres.session import Session
@@ -203,3 +205,93 @@ def test_a_small_change_copies_no_history(site, monkeypatch, mart, indexes):
     site.sync()
     assert max(copied) < 50
     assert site.value("SELECT min(revenue) FROM dm.mart") == 14
+
+
+def test_deleted_rows_are_seen_through_a_star_by_the_use_that_asks_for_them(site):
+    counts = """
+        key: [customer]
+        columns: {customer: text, live: bigint, deleted: bigint}
+        */ WITH s AS (SELECT * FROM ods.orders)
+        SELECT customer, (SELECT count(*) FROM s WHERE s.customer = a.customer) AS live, sum(deleted_ind::integer) AS deleted
+        FROM s AS a GROUP BY customer"""
+    shop.loaded(site, dm__counts=counts).source("DELETE FROM items WHERE order_id = 5; DELETE FROM orders WHERE id = 5")
+    site.sync()
+    assert site.rows("SELECT customer, live, deleted FROM dm.counts ORDER BY 1 LIMIT 2") == [("c0", 3, 1), ("c1", 4, 0)]
+    assert not site.run("dm.counts", audit=True)["dm.counts"].failures
+
+
+def test_a_point_in_time_join_follows_versions_over_several_publishes(site):
+    versions = "key: [id]\non_delete: keep_history\ncolumns: {id: integer, customer: text}\n*/ SELECT id, customer FROM ods.orders"
+    select = """WITH open AS (SELECT customer, count(*) AS n FROM dim.versions WHERE valid_to IS NULL GROUP BY 1)
+        SELECT v.id, v.valid_from, v.ended_by_delete, open.n FROM dim.versions AS v LEFT JOIN open USING (customer)"""
+    header = "key: [id, valid_from]\ncolumns: {id: integer, valid_from: timestamptz, ended_by_delete: boolean, n: bigint}\n*/ "
+    shop.loaded(site, dim__versions=versions, dm__spells=header + select)
+    gone = "DELETE FROM items WHERE order_id = {0}; DELETE FROM orders WHERE id = {0}"
+    back = f"INSERT INTO orders VALUES (1, '{DAY[0]}', 'c2', '1')"
+    for changes in ([gone.format(1)], [back, "UPDATE orders SET customer = 'c3' WHERE id < 3", gone.format(2)]):
+        for change in changes:
+            site.source(change)
+            site.sync("+dim.versions")
+        site.sync()
+        assert set(site.rows("SELECT id, valid_from, ended_by_delete, n FROM dm.spells")) == set(site.rows(select))
+
+
+def test_a_function_that_may_read_a_table_or_aggregate_is_not_followed(site):
+    tables = {
+        "dm__stock": "key: [id]\ncolumns: {id: integer, n: bigint}\n*/ SELECT id, all_ordered() AS n FROM ods.orders",
+        "dm__sums": "key: [customer]\ncolumns: {customer: text, n: integer}\n*/ SELECT customer, total(quantity) AS n FROM ods.orders GROUP BY 1",
+    }
+    shop.create(site, **tables).rows(
+        "CREATE FUNCTION all_ordered() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT sum(quantity) FROM ods.orders';"
+        "CREATE AGGREGATE total (integer) (sfunc = int4pl, stype = integer)"
+    )
+    site.sync()
+    site.source("UPDATE orders SET quantity = '3' WHERE id = 5")
+    site.sync()
+    assert site.rows("SELECT DISTINCT n FROM dm.stock") == [(22,)]
+    assert site.value("SELECT n FROM dm.sums WHERE customer = 'c0'") == 6
+
+
+def test_an_inferred_index_refuses_neither_a_long_value_nor_a_new_type(site):
+    counts = "key: [hash]\ncolumns: {hash: text, customer: text}\n*/ SELECT md5(customer) AS hash, customer FROM ods.orders GROUP BY 2"
+    shop.create(site, dm__counts=counts).source(
+        "INSERT INTO orders SELECT n, %s, n, '1' FROM generate_series(100, 1200) AS n", DAY[1]
+    )
+    site.sync()
+    site.source(
+        "UPDATE orders SET customer = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) AS n) WHERE id = 100"
+    )
+    site.sync()
+    assert site.value("SELECT max(length(customer)) FROM dm.counts") == 12800
+    hashed = "SELECT count(*) FROM pg_indexes WHERE schemaname = 'ods' AND indexdef LIKE '%%hashtext%%'"
+    assert site.value(hashed) == ("DWH_TEST_GREENPLUM_DSN" not in os.environ)
+    (site.folder / "sql/dm/counts.sql").unlink()
+    site.write("ods.orders", shop.table_file(shop.TABLES["ods__orders"].replace("customer: text", "customer: bytea")))
+    migration = "ALTER TABLE ods.orders ALTER customer TYPE bytea USING customer::bytea"
+    (site.folder / "sql/migrations/greenplum/0002_bytes.sql").write_text(migration)
+    site.migrate()
+    assert site.value(hashed) == 0
+
+
+def test_a_rule_is_followed_to_the_part_that_another_table_breaks(site, monkeypatch):
+    rule = "checks: {cheap: 'SELECT o.day, o.id FROM ods.orders AS o JOIN dm.big AS b USING (id) WHERE b.quantity > 5'}"
+    big = "key: [id]\npartition: day\ncolumns: {id: integer, day: date, quantity: integer}\n*/ SELECT id, src_date AS day, quantity FROM stg.orders"
+    monkeypatch.setattr(transform, "_RULE_SHARE", 1)
+    shop.loaded(site, ods__orders=rule, dm__big=big).source("UPDATE orders SET quantity = '2' WHERE id = 1")
+    site.sync()
+    assert shop.results(site, "ods.orders") == {}
+    site.source("UPDATE orders SET quantity = '9' WHERE id = 6")
+    site.sync()
+    assert shop.results(site, "ods.orders") == {("cheap", DAY[1]): "failed"}
+
+
+def test_explain_names_the_part_or_the_clause_that_forces_the_whole_table(site):
+    top = """
+        key: [id]
+        columns: {id: integer, customer: text}
+        */ SELECT o.id, o.customer FROM ods.orders AS o
+        JOIN (SELECT order_id FROM ods.items ORDER BY price DESC LIMIT 5) AS i ON i.order_id = o.id"""
+    assert shop.create(site, dm__top=top).dwh("explain", "dm.top").stdout.splitlines() == [
+        "A change in ods.items recomputes the whole table, because of LIMIT.",
+        "A change in ods.orders recomputes the rows with the same id (reading all of ods.items).",
+    ]
