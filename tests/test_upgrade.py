@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -121,6 +122,9 @@ def kept(site):
 @pytest.mark.servers
 def test_a_released_home_opens_whole_and_goes_on_loading(released_home):
     site = released_home
+    assert "sql/fact/flights.sql: delete `follows`" in site.dwh("sync", status=2).stderr
+    for path in site.folder.glob("sql/*/*.sql"):
+        path.write_text(re.sub(r"(?m)^follows:\n(  .*\n)*", "", path.read_text()))
     before = kept(site)
     assert [what for what, rows in before.items() if not rows] == []
 

@@ -52,6 +52,8 @@ _DOCUMENTATION: dict[str, Any] = {
 class Table:
     engine: ClassVar[Engine] = "greenplum"
     dialect: ClassVar[str] = "postgres"
+    # Changed by a release in which the same file gives other rows, so that such tables are recomputed once.
+    semantics: ClassVar[str] = ""
     # Where a person runs the queries that its checks offer.
     database: ClassVar[str] = "the warehouse"
 
@@ -110,6 +112,7 @@ class Table:
     def version(self) -> str:
         """Changes with all that can change a row or a verdict, and not with the documentation."""
         declared = self.header.model_dump_json(exclude=_DOCUMENTATION, exclude_defaults=True, serialize_as_any=True)
+        declared += self.semantics
         return hashlib.sha256((declared + (self.query.text.strip() if self.query else "")).encode()).hexdigest()[:12]
 
 
@@ -255,6 +258,8 @@ class SourceTable(WarehouseTable):
 
 @dataclass(frozen=True, eq=False)
 class SelectTable(WarehouseTable):
+    semantics = "2"
+
     header: SelectHeader
     query: Query
 

@@ -20,7 +20,8 @@ BOOKKEEPING = Path(__file__).with_name("bookkeeping")
 CALL = re.compile(r"\{\{\s*(?P<function>storage|store|distribute|unindex)\((?P<arguments>.*?)\)\s*\}\}")
 # Such an index of the loader's would refuse a column's new type. The next load that needs it makes it again.
 _EXPRESSION_INDEXES = """
-SELECT indexrelid::regclass FROM pg_index JOIN pg_class AS i ON i.oid = indexrelid JOIN pg_class AS t ON t.oid = indrelid
+SELECT indexrelid::regclass FROM pg_index
+JOIN pg_class AS i ON i.oid = indexrelid JOIN pg_class AS t ON t.oid = indrelid
 WHERE indexprs IS NOT NULL AND i.relname ~ %s AND t.relname::text = ANY(%s)
 """
 

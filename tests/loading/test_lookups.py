@@ -269,7 +269,7 @@ def test_an_inferred_index_refuses_neither_a_long_value_nor_a_new_type(site):
     site.write("ods.orders", shop.table_file(shop.TABLES["ods__orders"].replace("customer: text", "customer: bytea")))
     migration = "ALTER TABLE ods.orders ALTER customer TYPE bytea USING customer::bytea"
     (site.folder / "sql/migrations/greenplum/0002_bytes.sql").write_text(migration)
-    site.migrate()
+    site.dwh("migrate", "--allow-data-loss")
     assert site.value(hashed) == 0
 
 
