@@ -15,14 +15,6 @@ Columns = list[tuple[str, Expression]]
 
 _OPERATORS: dict[type[exp.Expr], str] = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _STRICT_OPERATORS = {exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.NEQ, exp.Like, exp.ILike, *_OPERATORS}
-_CLOCKS: dict[type[exp.Expr], str] = {
-    exp.CurrentDate: "current_date",
-    exp.CurrentTime: "current_time",
-    exp.CurrentTimestamp: "current_timestamp",
-    exp.Localtime: "localtime",
-    exp.Localtimestamp: "localtimestamp",
-}
-_CLOCK_WORDS = {"now": "now()", "today": "current_date", "tomorrow": "current_date", "yesterday": "current_date"}
 _TEXT_FUNCTIONS = ("md5", "initcap", "left", "right", "concat", "concat_ws", "split_part", "to_char", "replace")
 
 
@@ -63,7 +55,6 @@ class Reader:
     text: str
     names: Names
     subquery: Callable[[exp.Expr, Names], Relation]
-    clocks: set[str]
     foreign_functions: set[str]
     aggregates: bool = False
     windows: list[exp.Window] = field(default_factory=list)
@@ -152,14 +143,6 @@ class Reader:
             self._aggregate(node)
         elif name in functions.SET_RETURNING or isinstance(node, exp.Unnest | exp.Explode):
             found.is_row_wise, found.returns_rows = False, True
-        elif name in functions.VOLATILE:
-            self.clocks.add(f"{name}()")
-        elif name == "age" and len(node.expressions) == 1:
-            self.clocks.add("current_date")
-        elif type(node) in _CLOCKS:
-            self.clocks.add(_CLOCKS[type(node)])
-        elif isinstance(node, exp.Literal) and node.name.strip().lower() in _CLOCK_WORDS and _may_be_moment(node):
-            self.clocks.add(_CLOCK_WORDS[node.name.strip().lower()])
         elif name and name not in functions.KNOWN:
             self.foreign_functions.add(name)
         elif isinstance(node, exp.Dot) and isinstance(node.expression, exp.Star):
@@ -251,11 +234,6 @@ def _operand_of_in(node: exp.Expr) -> exp.Expr | None:
     is_in = isinstance(node, exp.In) and node.args.get("query")
     is_any = isinstance(node, exp.EQ) and isinstance(node.expression, exp.Any)
     return node.this if is_in or (is_any and isinstance(node.expression.this, exp.Query)) else None
-
-
-def _may_be_moment(word: exp.Literal) -> bool:
-    """Whether a word such as 'today' may be read as a date: as the result of a CASE or a SELECT, it is only text."""
-    return not isinstance(word.parent, exp.If | exp.Case | exp.Alias | exp.Select)
 
 
 def _coalesced(node: exp.Expr, found: _Found) -> tuple[Field, ...]:

@@ -75,7 +75,7 @@ class Result:
         found = [self._effect(self.plan, trail, known & shared) for trail, known in own]
         for plan in compared:
             theirs = (self._effect(plan, trail, self._known(plan, trail, shared)) for trail in trails(plan.root))
-            found += [effect for effect in theirs if effect.columns and not plan.clocks]
+            found += [effect for effect in theirs if effect.columns]
         return found
 
     def parts(self, workspace: Workspace, changed: Mapping[str, str], updated: Collection[str]) -> list[Part]:

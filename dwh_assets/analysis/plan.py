@@ -303,9 +303,7 @@ class Plan:
     outputs: dict[str, Field]
     # The WITH clauses, which a text with each CTE in its place leaves out.
     withs: list[Span]
-    # What it calls that gives another value at another moment, such as current_date.
-    clocks: set[str]
-    # The functions that are not PostgreSQL's own. The plan takes them for immutable and scalar.
+    # The functions that are not PostgreSQL's own. The plan takes them for scalar.
     foreign_functions: set[str]
 
     @cached_property

@@ -53,7 +53,7 @@ def resolve(query: Query, inputs: Mapping[str, Input]) -> Plan:
     if len(outputs) < len(shown):
         raise NotUnderstoodError("two columns of one name")
     withs = [span for clause in query.tree.find_all(exp.With) if (span := span_of(clause))]
-    return Plan(query.text, root, outputs, withs, resolver.clocks, resolver.foreign_functions)
+    return Plan(query.text, root, outputs, withs, resolver.foreign_functions)
 
 
 def _is_starred_from(one: Field, originals: set[Field]) -> bool:
@@ -64,7 +64,6 @@ def _is_starred_from(one: Field, originals: set[Field]) -> bool:
 class _Resolver:
     query: Query
     inputs: Mapping[str, Input]
-    clocks: set[str] = field(default_factory=set)
     foreign_functions: set[str] = field(default_factory=set)
     relations: int = 0
 
@@ -97,7 +96,7 @@ class _Resolver:
         def subquery(node: exp.Expr, outer: Names) -> Relation:
             return self.relation(node, outer, ctes)
 
-        return Reader(self.query.text, names, subquery, self.clocks, self.foreign_functions)
+        return Reader(self.query.text, names, subquery, self.foreign_functions)
 
     def _set_operation(self, node: exp.SetOperation, outer: Names | None, ctes: Mapping[str, _Cte]) -> Relation:
         is_distinct = bool(node.args.get("distinct"))

@@ -4,7 +4,7 @@ import difflib
 import graphlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -14,9 +14,9 @@ from pydantic import Field
 from dwh_assets.analysis.lineage import copied_from
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import sql_name_of
-from dwh_assets.catalog.header import Reference, Strict
+from dwh_assets.catalog.header import Interval, Reference, Strict
 from dwh_assets.catalog.lineage import Lineage
-from dwh_assets.catalog.table import SelectTable, SourceTable, Table
+from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 from resources.errors import UsageError
 from resources.source import SourceQuery
 
@@ -29,6 +29,8 @@ class ProjectFile(Strict):
     owner: str | None = None
     # How far past today the partitions reach.
     days_ahead: int = Field(default=90, ge=0, le=1000)
+    # How often the sensor recomputes a table whose SELECT is volatile.
+    refresh_every: Interval = timedelta(hours=1)
     greenplum: dict[str, str] = Field(default_factory=dict)
     clickhouse: dict[str, str] = Field(default_factory=dict)
 
@@ -163,6 +165,9 @@ class Catalog:
 
     def owner(self, table: Table) -> str | None:
         return table.header.owner or self.project.owner
+
+    def refresh_every(self, table: Table) -> timedelta:
+        return (isinstance(table, WarehouseTable) and table.header.refresh_every) or self.project.refresh_every
 
     def engine_settings(self, table: Table) -> dict[str, str]:
         return {**getattr(self.project, table.engine), **table.header.settings}

@@ -47,7 +47,8 @@ def parent_of(reference: Reference, catalog: Catalog) -> Parent:
 
 def _structural(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
     columns = table.header.columns
-    yield UniqueKey()
+    if table.key or table.is_stored:
+        yield UniqueKey()
     referring = {name for reference in table.references for name in reference.columns}
     required = {
         name: table.staged[name].type == "text" and column.required != "not_null"
@@ -120,7 +121,8 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
                 query=own.select,
                 **own.model_dump(exclude={"select"}),
             )
-    yield MatchesSelect()
+    if table.is_stored:
+        yield MatchesSelect()
 
 
 def _same_keys_query(table: SelectTable, catalog: Catalog) -> str | None:

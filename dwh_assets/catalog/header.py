@@ -1,10 +1,11 @@
 """What the YAML comment of a table file may say."""
 
 import re
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from resources.postgres.dialect import Storage
 
@@ -17,6 +18,14 @@ def _plain_type(name: str) -> str:
     return re.sub(r"\s*,\s*", ",", name.lower())
 
 
+def _interval(written: object) -> timedelta:
+    found = re.fullmatch(r"([1-9]\d{0,5}) *(s(?:econds?)?|m(?:in(?:utes?)?)?|h(?:ours?)?|d(?:ays?)?)", str(written))
+    if not found:
+        raise ValueError("write a time such as 30s, 15m, 6h or 1d")
+    return timedelta(seconds=int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2][0]])
+
+
+Interval = Annotated[timedelta, BeforeValidator(_interval)]
 CheckName = Annotated[str, StringConstraints(pattern=r"^[a-z_][a-z0-9_]*$")]
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
@@ -98,6 +107,7 @@ class WarehouseHeader(Header):
     not_empty: bool = False
     checks: dict[CheckName, str] = {}
     on_failure: dict[str, Literal["block", "warn"] | Quarantine] = {}
+    refresh_every: Interval | None = None
 
 
 class SourceHeader(WarehouseHeader):
@@ -113,6 +123,7 @@ class SourceHeader(WarehouseHeader):
 class SelectHeader(WarehouseHeader):
     """A table that the warehouse computes from other tables."""
 
+    materialized: Literal["table"] = "table"
     surrogate_key: str | None = None
     on_delete: Literal["remove", "mark", "keep_history"] | None = None
     versions: Versions | None = None

@@ -7,6 +7,7 @@ from functools import cache
 from asset_checks.reconciliation import AddsUp, Reconciliation
 from asset_checks.rules import QueryRule
 from dwh_assets.analysis.lookups import InferredIndex, Lookup
+from dwh_assets.analysis.mentions import Pace, mentions
 from dwh_assets.analysis.parts import Effect, Part, Result
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import parse
@@ -60,22 +61,28 @@ def inferred_indexes(table: SelectTable, catalog: Catalog) -> list[InferredIndex
 
 
 def explanation(table: SelectTable, catalog: Catalog) -> list[str]:
-    """A sentence for each input."""
+    """A sentence for each input, of which the clock and the warehouse's own functions are two."""
+    pace = mentions(table.query.text).pace
+    if pace == Pace.ALWAYS:
+        return ["It reads the clock, so each sync recomputes the whole table, and the sensor does at each refresh."]
+    daily = ["It reads the date, so the first sync of each day recomputes the whole table."] * (pace == Pace.DAILY)
+    return daily + _for_each_input(table, catalog) or ["It has no inputs, so only a change of its file recomputes it."]
+
+
+def _for_each_input(table: SelectTable, catalog: Catalog) -> list[str]:
     try:
         result = result_of(table, catalog)
     except NotUnderstoodError as error:
         return [f"A change in any input recomputes the whole table, because the analysis cannot follow {error}."]
-    if clocks := sorted(result.plan.clocks):
-        return [f"A change in any input recomputes the whole table, because the SELECT reads {clocks[0]}."]
     lines = []
     for name in table.inputs:
         effects = [effect for effect in result.effects if effect.table == name and effect.plan is result.plan]
         lines.append(f"A change in {name} recomputes {', and '.join(_described(effects, result)) or 'nothing'}.")
     if foreign := sorted(result.plan.foreign_functions):
         lines.append(
-            f"Any change recomputes the whole table unless these are IMMUTABLE and scalar: {', '.join(foreign)}."
+            f"If one of these aggregates or returns rows, any change recomputes the whole table: {', '.join(foreign)}."
         )
-    return lines or ["It has no inputs, so only a change of its file recomputes it."]
+    return lines
 
 
 def _described(effects: list[Effect], result: Result) -> Iterator[str]:

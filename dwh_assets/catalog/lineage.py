@@ -32,7 +32,11 @@ class Lineage:
         if query not in self._plans:
             tables = (self._tables.get(name) for name in query.tables)
             try:
-                inputs = {table.name: as_input(table) for table in tables if isinstance(table, WarehouseTable)}
+                inputs = {
+                    table.name: as_input(table)
+                    for table in tables
+                    if isinstance(table, WarehouseTable) and table.lists_columns
+                }
                 self._plans[query] = resolve(query, inputs)
             except NotUnderstoodError as error:
                 self._plans[query] = error

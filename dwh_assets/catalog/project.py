@@ -6,13 +6,16 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dwh_assets.catalog.catalog import Catalog, ProjectFile
+from dwh_assets.catalog.inlining import with_views_put_in
 from dwh_assets.catalog.reader import explain, read_table, read_yaml
 from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.unstored import ViewTable, made_by_migrations
 from dwh_assets.catalog.validation import mistakes_among_tables, mistakes_in
 from resources.errors import UsageError
 
 _NOT_TABLES = {"migrations", "manual"}
 _OWN_SCHEMAS = {"meta", "dq", "changes"}
+_NO_FILE = "it reads {}, which has no table file. If another tool makes it, write one with `external: true`"
 
 
 def example_folder() -> Path:
@@ -48,11 +51,22 @@ def load_catalog(project: Path) -> Catalog:
             mistakes += [(path, cause) for cause in mistakes_in(table)]
         except ValueError as error:
             mistakes.append((path, str(error)))
-    catalog = Catalog(folder, tables, _project_file(folder / "project.yaml"))
+    project_file = _project_file(folder / "project.yaml")
     stop_at_mistakes()
+    if undeclared := {name for table in tables.values() for name in table.reads} - tables.keys():
+        tables |= {view.name: view for view in made_by_migrations(folder) if view.name in undeclared}
     for table in tables.values():
-        mistakes += [(table.path, f"it reads {n}, which has no table file") for n in table.reads if n not in tables]
+        mistakes += [(table.path, _NO_FILE.format(name)) for name in table.reads if name not in tables]
+    views = {name: table for name, table in tables.items() if isinstance(table, ViewTable)}
+    for table in list(tables.values()):
+        try:
+            tables[table.name] = with_views_put_in(table, views)
+        except ValueError as error:
+            mistakes.append((table.path, str(error)))
     stop_at_mistakes()
+    catalog = Catalog(
+        folder, {n: t for n, t in tables.items() if not (n in views and views[n].is_inline)}, project_file
+    )
     try:
         mistakes += [(table.path, cause) for table in catalog for cause in mistakes_among_tables(table, catalog)]
     except graphlib.CycleError as error:

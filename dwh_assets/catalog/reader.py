@@ -13,6 +13,7 @@ from dwh_assets.catalog import clickhouse
 from dwh_assets.catalog.feeds import FeedHeader, FeedTable
 from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
+from dwh_assets.catalog.unstored import ExternalHeader, ExternalTable, ViewHeader, ViewTable
 
 _FILE = re.compile(r"\s*/\*(?P<header>.*?)^[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)
 # Between braces, YAML would end the value at the comma of numeric(10,2).
@@ -49,6 +50,10 @@ def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
         return FeedTable, FeedHeader
     if "source" in declared:
         return SourceTable, SourceHeader
+    if "external" in declared:
+        return ExternalTable, ExternalHeader
+    if declared.get("materialized", "table") != "table":
+        return ViewTable, ViewHeader
     return SelectTable, SelectHeader
 
 

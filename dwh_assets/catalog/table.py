@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -44,6 +44,7 @@ _DOCUMENTATION: dict[str, Any] = {
     "description": True,
     "owner": True,
     "fresh_within_hours": True,
+    "refresh_every": True,
     "columns": {"__all__": {"doc"}},
 }
 
@@ -120,7 +121,17 @@ class Table:
 class WarehouseTable(Table):
     """A table on Greenplum or PostgreSQL."""
 
+    # Whether migrations make it and loads fill it, as they do not for a view or an external table.
+    is_stored: ClassVar[bool] = True
+
     header: WarehouseHeader
+    # The views whose SELECT has been put into its own, or into that of a check.
+    views: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def lists_columns(self) -> bool:
+        """Whether `stored` has all the columns that a SELECT may read."""
+        return True
 
     @property
     def relation(self) -> str:
@@ -218,7 +229,7 @@ class WarehouseTable(Table):
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
-        return tuple(sorted({*self.selected, *(reference.table for reference in self.references)}))
+        return tuple(sorted({*self.selected, *self.views, *(reference.table for reference in self.references)}))
 
 
 @dataclass(frozen=True, eq=False)

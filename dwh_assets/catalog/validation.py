@@ -11,6 +11,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Quarantine
 from dwh_assets.catalog.table import SCRATCH_COLUMNS, SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.unstored import UnstoredTable
 
 _MOMENTS = ("date", "timestamp")
 # Values that sqlglot takes for columns.
@@ -20,7 +21,7 @@ _KEYWORDS = {"user", "current_role", "current_catalog", "current_schema", "sessi
 def mistakes_in(table: Table) -> Iterator[str]:
     """What one file shows by itself."""
     header = table.header
-    yield from _unknown("key", table.key, header.columns)
+    yield from table.mistakes() if isinstance(table, UnstoredTable) else _unknown("key", table.key, header.columns)
     if isinstance(table, WarehouseTable):
         yield from _in_warehouse_table(table)
     if isinstance(table, SourceTable | SelectTable):
@@ -143,6 +144,7 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
         yield from _unknown("a reference", referred, known[reference.table], f"a column of {reference.table}")
         if len(referred) != len(reference.columns):
             yield f"the reference to {reference.table} must match its columns {', '.join(referred)}"
+    known = {name: columns for name, columns in known.items() if catalog.get(name, WarehouseTable).lists_columns}
     for where, text in table.check_queries.items():
         yield from _missing_columns(where, parse(text), known)
     if isinstance(table, SourceTable) and (name := table.header.dated_through):
@@ -157,7 +159,7 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
 
 def _missing_columns(where: str, query: Query, known: Mapping[str, Collection[str]]) -> Iterator[str]:
     """Reports only what is certain; the database judges the rest."""
-    tables = {id(node) for node in query.table_nodes}
+    tables = {id(node) for node in query.table_nodes if name_of(node) in known}
     for scope in traverse_scope(query.tree):
         select = scope.expression
         if not isinstance(select, exp.Select):

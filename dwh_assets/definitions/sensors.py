@@ -130,7 +130,8 @@ def _request(
     last = _read_cursor(context.cursor)
     with read_only_turn(catalog, engines) as turn:
         # Taken before the comparison, so that a write during it shows on the next tick.
-        now = Cursor(activity=[_activity(engines, catalog, name) for name in sources], verified_at=time.time())
+        activity = [*(_activity(engines, catalog, name) for name in sources), *turn.outside.activity(tables)]
+        now = Cursor(activity=activity, verified_at=time.time())
         patience = REFUSED_SECONDS if last.errors else VERIFY_SECONDS
         is_quiet = last.activity == now.activity and 0 <= now.verified_at - last.verified_at < patience
         with alerting(turn, names, context.log.warning):

@@ -13,7 +13,7 @@ from dwh_assets.catalog.project import example_folder
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.demo import messages, payments, source
 from dwh_assets.project import Project
-from dwh_assets.schema import migrations
+from dwh_assets.schema import migrations, views
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.effects import has_rows
 from dwh_assets.schema.migrations import Migration, read_series
@@ -106,11 +106,11 @@ def _objects_in_warehouse(project: Project, session: Session, own: Sequence[Migr
 @contextmanager
 def _objects_not_remade(session: Session) -> Iterator[list[str]]:
     """Empties the database for the block, and then restores it. The list gets the objects that the block lacked."""
-    before, found = session.rows(SQL.objects(OWN_INDEX)), list[str]()
+    before, found = session.rows(SQL.objects(OWN_INDEX, views.MARK)), list[str]()
     session.execute(SQL.drop_everything())
     try:
         yield found
-        remade = set(session.rows(SQL.objects(OWN_INDEX)))
+        remade = set(session.rows(SQL.objects(OWN_INDEX, views.MARK)))
     finally:
         session.rollback()
     found += [described for rank, described in before if (rank, described) not in remade]

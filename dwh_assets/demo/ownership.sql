@@ -1,8 +1,8 @@
 {#
   Every object that a user can make, with its columns, grants and comment, as a text that does not depend on its oid.
-  Left out is what a load makes as it goes: its indexes, and the objects in meta and changes that are named after a table.
+  Left out is what a load makes as it goes: its indexes and views, and the objects in meta and changes that are named after a table.
 #}
-{% macro objects(own_index) %}
+{% macro objects(own_index, own_comment) %}
 WITH made AS (
     SELECT classid, objid, o.type, o.identity
     FROM (
@@ -11,6 +11,7 @@ WITH made AS (
         UNION SELECT tableoid, oid FROM pg_namespace WHERE oid >= 16384 AND nspname !~ '^pg_'
     ) AS d, pg_identify_object(classid, objid, 0) AS o
     WHERE coalesce(o.schema, '') !~ '^pg_' AND coalesce(o.name, '') !~ {{ own_index | literal }}
+        AND objid NOT IN (SELECT objoid FROM pg_description WHERE strpos(description, {{ own_comment | literal }}) = 1)
         AND NOT (o.type IN ('table', 'sequence') AND o.identity ~ '^(meta|changes)[.]"\w+[.]\w+"$')
 )
 SELECT 1, format('the %s %s', type, identity) FROM made

@@ -10,6 +10,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.state.change_log import unseen
 from dwh_assets.loading.state.ledger import Ledger
 from resources.errors import DwhError
@@ -21,6 +22,7 @@ class Backlog:
     catalog: Catalog
     ledger: Ledger
     detector: ChangeDetector
+    outside: Outside
 
     def is_due(self, table: Table) -> bool:
         """Whether the ledger alone shows work for the table."""
@@ -72,15 +74,15 @@ class Backlog:
         check = finding.check
         if isinstance(check, MatchesSource) or (not check.reads and check.category != "between layers"):
             return finding.awaits
-        if self.is_behind(table.name) or finding.day in self.outdated_days(table.name):
+        if self.is_behind(table.name) or self.outside.is_ahead(table) or finding.day in self.outdated_days(table.name):
             return "the next sync"
         if finding.day in self.ledger.unfinished_days(table.name):
             return "the day that some of its rows have moved to"
         return self.awaited(table, finding)
 
     def days_for_rules(self, table: Table) -> set[date]:
-        """The days on which a rule across tables must run again, because the other tables have changed."""
-        name, days = table.name, set[date]()
+        """The days on which a rule across tables must run again, because they have changed or the clock has moved."""
+        name, days = table.name, set(self.ledger.days(table.name) if self.outside.moved(table).rules else ())
         rules = (check for check in checks_of(table, self.catalog) if isinstance(check, QueryRule))
         for other in {other for rule in rules for other in rule.reads}:
             if change := unseen(self.ledger, other, name):

@@ -77,6 +77,8 @@ class Pipeline:
     ledger: Ledger
     # The load's own transaction, if the table is in the warehouse. One commit then publishes rows and entry alike.
     transaction: Session | None = None
+    # For the ledger: digests of the functions, views and external tables that the load depends on.
+    outside: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, load: Load) -> Outcome:
         if self.table.name in self.request.audits:
@@ -146,7 +148,8 @@ class Pipeline:
             change_log.record_publish(session, table.name, seq, entry.change, read_upto)
         seen = {other: ledger.table(other).seq for other in catalog.upstream(table.reads)}
         write_days(session, table.name, changed_days)
-        write_table(session, table.name, TableRecord(table.version, seq, seen, entry.due, entry.unanalyzed_rows))
+        record = TableRecord(table.version, seq, seen, entry.due, entry.unanalyzed_rows, self.outside)
+        write_table(session, table.name, record)
 
     def _write_results(self, session: Session, entry: Entry, verdict: Verdict, checks: Sequence[Check]) -> None:
         name = self.table.name

@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 
 from sqlglot import exp
 
+from dwh_assets.analysis.mentions import at_moment
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import Query, name_of, parse
 from dwh_assets.analysis.syntax import edited, span_of
@@ -27,6 +29,8 @@ class Selector:
     lenient: bool = False
     # Relations to read in the place of tables.
     stand_ins: Mapping[str, str] = field(default_factory=dict)
+    # What the clock is to show in `within`, if not the present.
+    moment: datetime | None = None
 
     def resolve(self, text: str) -> str:
         """The SELECT over the rows that it is to see."""
@@ -49,7 +53,8 @@ class Selector:
                 casts = {name: [_cast_function(t) for t in steps[name] if t and t != "text"] for name in steps}
             where = f"{one.holds} AND {one.in_no_other}"
             selects.append(SQL.one_pass(select, types, casts, where, with_bad_values, bool(narrowed)))
-        return "\nUNION ALL\n".join(selects)
+        united = "\nUNION ALL\n".join(selects)
+        return at_moment(united, self.moment) if self.moment else united
 
     def lenient_casts(self) -> Iterator[str]:
         """The statements that a session needs before it can run lenient SQL."""

@@ -51,6 +51,7 @@ def compare(table: Table, name: str, declared: Mapping[str, str], actual: Mappin
 
 
 def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[Difference]:
+    tables = [table for table in tables if table.is_stored]
     spelled = _spellings(session, tables)
     layers = literal("{" + ",".join(sorted({quote(table.layer) for table in tables})) + "}")
     actual = {shape.name: shape.types for shape in shapes(session, f"n.nspname = ANY({layers}::text[])").values()}

@@ -60,7 +60,7 @@ def _parts(session: Session, catalog: Catalog, old: Shape, new: Shape, may_erase
         return [_Part("versions", names)]
     if {"src_file", "src_row", "src_delivered_at"} <= old.types.keys():
         return [_Part("rows from files", names)]
-    if not isinstance(table, WarehouseTable) or catalog.source_keeps_days(table) is not None:
+    if not isinstance(table, WarehouseTable) or not table.is_stored or catalog.source_keeps_days(table) is not None:
         return [_Part("rows", names)]
     parts = []
     if "deleted_ind" in old.types:

@@ -67,7 +67,7 @@ def migrated_layouts(sql_folder: Path) -> dict[str, Layout]:
 def layout_drift(sql_folder: Path, tables: Iterable[WarehouseTable]) -> Iterator[str]:
     layouts = migrated_layouts(sql_folder)
     for table in tables:
-        if (had := layouts.get(table.name)) and had != (declared := Layout.declared(table)):
+        if table.is_stored and (had := layouts.get(table.name)) and had != (declared := Layout.declared(table)):
             yield f"they leave {table.name} {had}, where its table file says {declared}"
 
 

@@ -9,8 +9,10 @@ from dwh_assets.authoring.init import own_sql
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.catalog.unstored import ViewTable
 from dwh_assets.loading.state.migrated import loaded_versions
 from dwh_assets.project import Project
+from dwh_assets.schema import views
 from dwh_assets.schema.clickhouse import migrations as clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_layouts
 from dwh_assets.schema.drift import differences
@@ -39,7 +41,7 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
 
 def _warehouse_steps(project: Project) -> list[Step]:
     catalog = project.catalog
-    tables = catalog.of_kind(WarehouseTable)
+    tables = [table for table in catalog.of_kind(WarehouseTable) if table.is_stored]
     with project.engines.warehouse.session() as session:
         # The pending migrations count as applied. Nothing is committed, so only this session sees them.
         lock_until_close(session, "turn")
@@ -52,9 +54,13 @@ def _warehouse_steps(project: Project) -> list[Step]:
         # Such a table was loaded from its present file, so it is the database that has changed since.
         altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}
         found = list(differences(session, tables))
+        layouts, dropped = migrated_layouts(catalog.folder), list(_without_a_file(session, catalog))
+        restored = [t.name for t in tables if t.name in layouts and layouts[t.name].storage != t.storage]
+        reshaped = [*(difference.name for difference in found if difference.actual), *restored, *dropped]
         return [
-            *with_layouts(list(steps(found, altered_by_hand)), found, tables, migrated_layouts(catalog.folder)),
-            *map(drop_table, _without_a_file(session, catalog)),
+            *views.in_the_way(session, [view.name for view in catalog.of_kind(ViewTable)], reshaped),
+            *with_layouts(list(steps(found, altered_by_hand)), found, tables, layouts),
+            *map(drop_table, dropped),
         ]
 
 
@@ -69,7 +75,7 @@ def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
     """Yields the tables without a file that a migration names and the loader has stamped. Others are not ours."""
     migrations = read_series(catalog.folder / "migrations/greenplum")
     named = set(re.findall(r"\w+\.\w+", " ".join(m.text for m in migrations).replace('"', "").lower()))
-    named -= {table.name for table in catalog.of_kind(WarehouseTable)}
+    named -= {table.name for table in catalog.of_kind(WarehouseTable) if not isinstance(table, ViewTable)}
     for shape in shapes(session).values():
         if shape.name in named and {"batch_id", "load_dttm"} <= shape.types.keys():
             yield shape.name

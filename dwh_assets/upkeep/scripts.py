@@ -106,7 +106,9 @@ def run_script(project: Project, script: Script, allow_data_loss: bool = False) 
         with session.savepoint():
             trial = effects_of(session, run)
             session.undo()
-        tables = [table for table in turn.catalog.of_kind(WarehouseTable) if table.name in trial.changed]
+        tables = [
+            table for table in turn.catalog.of_kind(WarehouseTable) if table.name in trial.changed and table.is_stored
+        ]
         for table in tables:
             if trial.reshapes(table.name):
                 raise UsageError(f"{script.name} alters the table {table.name}, and is undone. Write a migration.")

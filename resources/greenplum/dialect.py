@@ -21,6 +21,9 @@ class Greenplum(Dialect):
             f" FROM (SELECT count(*) AS n FROM {table} GROUP BY gp_segment_id) AS segments"
         )
 
+    def where_rows_are(self, system_table: str) -> str:
+        return f"gp_dist_random('{system_table}')"
+
     def misreads_money(self) -> str:
         # Version 6 sends lc_monetary only to the segment processes that it has started, and DISTINCT starts more.
         # With a decimal comma, they read $12.50 as 1,250.

@@ -100,6 +100,10 @@ class Dialect:
         """A query for the rows on the fullest segment and the mean over all segments."""
         return None
 
+    def where_rows_are(self, system_table: str) -> str:
+        """A system table as those processes see it that store the rows, and so count the writes."""
+        return system_table
+
     def misreads_money(self) -> str | None:
         """A query for whether some part of the server spells `money` otherwise than the session asks."""
         return None

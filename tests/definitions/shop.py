@@ -122,5 +122,11 @@ def opened(site):
     site.source("CREATE TABLE orders (id integer, day date, price integer)")
     site.source("INSERT INTO orders SELECT n, %s + n / 2, 10 * (n + 1) FROM generate_series(0, 5) AS n", FIRST_DAY)
     site.define(**TABLES)
+    with sensor_on(site) as shop:
+        yield shop
+
+
+@contextmanager
+def sensor_on(site):
     with dg.DagsterInstance.from_config(str(dagster_home.prepare(Project.open().settings))) as instance:
         yield Shop(site, instance)

@@ -42,6 +42,8 @@ def test_a_demo_is_not_replaced_once_its_home_holds_anything_else(demo):
     create_project(demo.folder, example=True)
     scenario.advance(Project.open(), 1)
     faults.inject(Project.open(), "blank-name")
+    demo.write("bi.airports", shop.table_file("materialized: view\n*/ SELECT * FROM dim.airports"))
+    demo.sync("bi.airports")
     assert not_of_the_demo() == set()
 
     demo.write("stg.costs", shop.table_file("feed: costs\nsnapshot: true\nkey: [id]\ncolumns: {id: text}\n*/"))

@@ -88,6 +88,9 @@ class CopyTable(SwappedTable):
         if not isinstance(source, WarehouseTable):
             yield f"copy_of names {source.name}, which is not on Greenplum"
             return
+        if not source.is_stored:
+            yield f"copy_of names {source.name}, whose rows the loader does not store; copy a table that reads it"
+            return
         yield from (f"{source.name} has no column {name}" for name in self.header.columns if name not in source.stored)
         for name, column in self.header.columns.items():
             if not can_be_filled(column.type):

@@ -7,6 +7,7 @@ from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, Rejec
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.feeds import FeedTable
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.unstored import UnstoredTable
 from dwh_assets.loading.change_detection import after_giving_way
 from dwh_assets.loading.inputs.database import Extract
 from dwh_assets.loading.inputs.files.feed import Feed
@@ -20,6 +21,7 @@ from dwh_assets.loading.outputs.clickhouse.copy import Copy
 from dwh_assets.loading.outputs.clickhouse.summary import Summary
 from dwh_assets.loading.outputs.warehouse.input import Input
 from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
+from dwh_assets.loading.outputs.warehouse.unstored import UnstoredLoad
 from dwh_assets.loading.outputs.warehouse.writer import Writer
 from dwh_assets.loading.pipeline import Pipeline
 from dwh_assets.loading.request import Outcome, Request
@@ -39,6 +41,8 @@ _LOAD_IT_FIRST = "Load it first, with dwh sync or a backfill that selects it."
 
 
 def is_due(turn: Turn, table: Table, ask_sources: bool = True) -> bool:
+    if turn.outside.is_due(table, scan=ask_sources):
+        return True
     if isinstance(table, SourceTable) and ask_sources:
         return turn.backlog.is_due(table) or bool(turn.detector.changed_days(table))
     if turn.backlog.is_due(table):
@@ -56,16 +60,16 @@ def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
             return Outcome(notes=(f"{table.name} is not checked: it has not been loaded from its present file.",))
     elif not request.days and not is_due(turn, table):
         return Outcome()
-    elif isinstance(table, SelectTable):
+    elif isinstance(table, SelectTable | UnstoredTable):
         return _load_days_of_inputs(turn, table, request)
     elif isinstance(table, SourceTable):
         return after_giving_way(lambda: _in_warehouse(turn, table, request))
     return (_in_warehouse if isinstance(table, WarehouseTable) else _on_clickhouse)(turn, table, request)
 
 
-def _load_days_of_inputs(turn: Turn, table: SelectTable, request: Request) -> Outcome:
+def _load_days_of_inputs(turn: Turn, table: WarehouseTable, request: Request) -> Outcome:
     """Refuses the chosen days that the table's inputs never had, which would otherwise be published empty."""
-    for name in table.inputs:
+    for name in (*table.inputs, *turn.outside.tables_read(table)):
         if turn.ledger.table(name).version is None:
             raise DwhError(f"its input {name} has never been loaded. {_LOAD_IT_FIRST}")
     peers = turn.catalog.peers(table) if table.day else []
@@ -88,9 +92,12 @@ def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
         # The turn keeps other runs out. This lock also outwaits the last commit of a run that was killed.
         lock_until_commit(session, table.name)
         turn.ledger.forget(table.name)
-        writer = Writer(session, table, request.run_id)
-        load = WarehouseLoad(table, request, turn.catalog, turn.ledger, _input(turn, table, request), writer)
-        outcome = Pipeline(table, request, turn.catalog, turn.ledger, session).run(load)
+        digests = {} if table.name in request.audits else turn.outside.begin_load(table, session)
+        pipeline = Pipeline(table, request, turn.catalog, turn.ledger, session, digests)
+        if isinstance(table, UnstoredTable):
+            return pipeline.run(UnstoredLoad(table, turn.catalog, turn.outside, session))
+        writer, rows = Writer(session, table, request.run_id), _input(turn, table, request)
+        outcome = pipeline.run(WarehouseLoad(table, request, turn.catalog, turn.ledger, turn.outside, rows, writer))
         if writer.is_analyzed:
             session.vacuum([table.relation])
         return outcome

@@ -106,7 +106,7 @@ class Scheduler:
         request, table = self.request, self.turn.catalog[name]
         if name in self._unreadable:
             raise self._unreadable[name]
-        for other in request.tables.intersection(table.reads):
+        for other in request.tables.intersection([*table.reads, *self.turn.outside.tables_read(table)]):
             if self._outcomes[other].exception() or self.outcome(other).failures:
                 raise NotStarted(f"{name} did not start, because {other} failed.")
         with self._workers:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.state.completeness import note_lineage
 from dwh_assets.loading.state.ledger import Ledger
 from dwh_assets.schema.migrations import pending_in_warehouse
@@ -25,6 +26,7 @@ class Turn:
     engines: Engines
     ledger: Ledger
     detector: ChangeDetector
+    outside: Outside
     backlog: Backlog
     # Sessions on the warehouse, for the loads.
     pool: Pool
@@ -36,7 +38,7 @@ class Turn:
 def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = lambda: None) -> Iterator[Turn]:
     with engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
-        with _opened(catalog, engines, session) as turn:
+        with _opened(catalog, engines, session, patient=False) as turn:
             note_lineage(turn.ledger, catalog)
             yield turn
             turn.ledger.vacuum()
@@ -45,12 +47,12 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
 @contextmanager
 def read_only_turn(catalog: Catalog, engines: Engines) -> Iterator[Turn]:
     """The same view of the warehouse without the lock, for those who load nothing."""
-    with engines.warehouse.session() as session, _opened(catalog, engines, session) as turn:
+    with engines.warehouse.session() as session, _opened(catalog, engines, session, patient=True) as turn:
         yield turn
 
 
 @contextmanager
-def _opened(catalog: Catalog, engines: Engines, session: Session) -> Iterator[Turn]:
+def _opened(catalog: Catalog, engines: Engines, session: Session, patient: bool) -> Iterator[Turn]:
     if behind := pending_in_warehouse(session, catalog.folder):
         raise UsageError(f"The warehouse lacks migration {behind[0]}. Run dwh migrate.")
     ledger, settings = Ledger(session, engines.warehouse), engines.settings
@@ -62,4 +64,7 @@ def _opened(catalog: Catalog, engines: Engines, session: Session) -> Iterator[Tu
     with ExitStack() as cleanup:
         detector = ChangeDetector(catalog, engines, ledger, cleanup)
         pool = cleanup.enter_context(closing(Pool(engines.warehouse, settings.workers)))
-        yield Turn(catalog, engines, ledger, detector, Backlog(catalog, ledger, detector), pool, cleanup)
+        outside = Outside(catalog, ledger, engines.warehouse, patient)
+        yield Turn(
+            catalog, engines, ledger, detector, outside, Backlog(catalog, ledger, detector, outside), pool, cleanup
+        )

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal
 
 from resources.postgres.session import Server, Session
@@ -53,6 +53,9 @@ class TableRecord:
     seen: Mapping[str, int] = field(default_factory=dict)
     due: bool = False
     unanalyzed_rows: int = 0
+    # Digests of the functions, views and external tables that the last load depended on, and when that load began.
+    outside: Mapping[str, str] = field(default_factory=dict)
+    loaded_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ class Ledger:
     def table(self, name: str) -> TableRecord:
         with self._guard:
             if self._tables is None:
-                rows = self.read("SELECT table_name, version, seq, seen, due, unanalyzed_rows FROM meta.tables")
+                rows = self.read(
+                    "SELECT table_name, version, seq, seen, due, unanalyzed_rows, outside, loaded_at FROM meta.tables"
+                )
                 self._tables = {name: TableRecord(*record) for name, *record in rows}
             return self._tables.get(name, TableRecord())
 
@@ -183,9 +188,11 @@ def bookkeeping(session: Session) -> Iterator[None]:
 
 
 def write_table(session: Session, name: str, record: TableRecord) -> None:
+    seen, outside = json.dumps(record.seen), json.dumps(record.outside)
     session.execute(
-        "DELETE FROM meta.tables WHERE table_name = %s; INSERT INTO meta.tables VALUES (%s, %s, %s, %s, %s, %s, now())",
-        [name, name, record.version, record.seq, json.dumps(record.seen), record.due, record.unanalyzed_rows],
+        "DELETE FROM meta.tables WHERE table_name = %s;"
+        " INSERT INTO meta.tables VALUES (%s, %s, %s, %s, %s, %s, now(), %s)",
+        [name, name, record.version, record.seq, seen, record.due, record.unanalyzed_rows, outside],
     )
 
 

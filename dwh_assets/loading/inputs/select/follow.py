@@ -29,7 +29,7 @@ _WHOLE_SHARE, _SMALL_INPUTS = 0.5, 10_000
 _NOT_PLAIN = """
 SELECT name FROM unnest(%s::text[]) AS name
 WHERE (
-    SELECT bool_and(provolatile = 'i' AND NOT proretset AND p.oid NOT IN (SELECT aggfnoid FROM pg_aggregate))
+    SELECT bool_and(NOT proretset AND p.oid NOT IN (SELECT aggfnoid FROM pg_aggregate))
     FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = pronamespace
     WHERE name = nspname || '.' || proname OR (name = proname AND nspname = ANY(current_schemas(true)))
 ) IS NOT TRUE
@@ -106,8 +106,8 @@ class Follower:
     ) -> list[Part]:
         plan = result.plan
         foreign = self.session.rows(_NOT_PLAIN, [sorted(plan.foreign_functions)]) if plan.foreign_functions else []
-        if unsteady := [*plan.clocks, *(name for (name,) in foreign)]:
-            raise NotUnderstoodError(unsteady[0])
+        if foreign:
+            raise NotUnderstoodError(foreign[0][0])
         return result.parts(scratch, changed, updated)
 
     def _ready(self, part: Part, result: Result, plans: list[Plan], scratch: Scratch) -> ReadyPart:

@@ -58,7 +58,7 @@ class Transform:
         return replace(plan, waits_for=waits_for | passed_over, skipped=[MatchesSource.name])
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
-        selector = Selector(self.catalog, self.table)
+        selector = Selector(self.catalog, self.table, moment=self.backlog.outside.moment_of_audit(self.table))
         parents = (parent_of(reference, self.catalog) for reference in self.table.references)
         staging = Staging(found_parents=frozenset(filter(self._is_copied_from, parents)))
         try:
@@ -102,7 +102,7 @@ class Transform:
 
     def _scope(self, writer: Writer, unpublished_upstream: Collection[date]) -> Scope:
         table = self.table
-        if self.ledger.table(table.name).version != table.version:
+        if self.ledger.table(table.name).version != table.version or self.backlog.outside.moved(table).rows:
             return EVERYTHING
         changes = {name: change for name in table.selected if (change := unseen(self.ledger, name, table.name))}
         of_inputs = changes.keys() & table.inputs
@@ -115,7 +115,7 @@ class Transform:
     def _cleared(self, writer: Writer, check: Check, days: frozenset[date], written: Change) -> frozenset[date]:
         """A rule that passed on a day runs there again only if it fails in the part that the changes can affect."""
         table, ledger = self.table, self.ledger
-        if not isinstance(check, QueryRule) or written.bulk:
+        if not isinstance(check, QueryRule) or written.bulk or self.backlog.outside.moved(table).rules:
             return frozenset()
         known = ledger.days(table.name)
         passed = days.intersection(known) - results.days_with(ledger, table.name, check.name)

@@ -18,6 +18,7 @@ from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
 from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, Plan
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
+from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.pipeline import Checked, Entry
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.scope import EVERYTHING, Scope
@@ -44,6 +45,7 @@ class WarehouseLoad:
     request: Request
     catalog: Catalog
     ledger: Ledger
+    outside: Outside
     input: Input
     writer: Writer
     # What one step leaves for the next.
@@ -159,7 +161,8 @@ class WarehouseLoad:
         for_whole = session.settings(lookups)
         session.configure(lookups, until_commit=True)
         plan = self.input.plan(self.writer)
-        scope = plan.scope if plan.scope.everything else plan.scope.with_days(self._days_of_new_orphans(), table.day)
+        scope, flagged = plan.scope, self.outside.moved(table).flagged_days
+        scope = scope if scope.everything else scope.with_days(self._days_of_new_orphans() | flagged, table.day)
         if scope.everything:
             session.configure(for_whole, until_commit=True)
             scope = scope.with_days(self.request.days_of(table), table.day)
@@ -197,7 +200,8 @@ class WarehouseLoad:
 
     def _subject_of(self, candidate: Candidate, scope: Scope, staging: Staging) -> Subject:
         table = self.table
-        subject = subject_of(Selector(self.catalog, table, staging.has_bad_values), candidate, scope)
+        selector = Selector(self.catalog, table, staging.has_bad_values, moment=self.outside.moment_of_audit(table))
+        subject = subject_of(selector, candidate, scope)
         known = {*self.ledger.days(table.name), *([] if table.day else [NO_DAY])} if scope.everything else set()
         staging = replace(subject.staging, found_parents=staging.found_parents)
         return replace(subject, days=subject.days | known, staging=staging)
