@@ -53,6 +53,8 @@ class Staging:
     found_parents: frozenset[Parent] = frozenset()
     # The rows carry _bad_column and _raw_value, which are filled where a value did not cast.
     has_bad_values: bool = False
+    # Values of inputs that the SELECT computes with and cannot read, by the day that each spoils. None stands for all.
+    unreadable: Mapping[date | None, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Values that must be there, and be of their type."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asset_checks.check import Check, Finding, Phase, Policy, RowCheck
 from asset_checks.subject import Reader, Subject
@@ -49,11 +49,26 @@ class ValuesCast(RowCheck):
         return "r._bad_column IS NOT NULL" if subject.staging.has_bad_values else "false"
 
     def bad_rows(self, subject: Subject) -> str:
+        # A hash tells a person nothing of its row.
+        shown = subject.table.types if subject.table.key == ("row_key",) else subject.table.key
         return (
             f"SELECT {subject.table.day_sql} AS _day, r._bad_column || ' does not cast' AS _problem,"
-            f" {listed(subject.table.key, 'r')}, r._bad_column, r._raw_value"
+            f" {listed(shown, 'r')}, r._bad_column, r._raw_value"
             f" FROM {subject.rows} AS r WHERE {self.is_bad(subject)}"
         )
+
+    def fails_across_rows(self, reader: Reader, subject: Subject) -> bool:
+        return bool(subject.staging.unreadable)
+
+    def find(self, reader: Reader, subject: Subject) -> list[Finding]:
+        """A value that was computed with has no row of its own to quarantine, so it always holds its day."""
+        causes = {
+            day: cause
+            for spoiled, cause in subject.staging.unreadable.items()
+            for day in ([spoiled] if spoiled else subject.days or [NO_DAY])
+        }
+        blocking = [Finding(replace(self, on_failure="block"), day, 1, "unreadable", cause=c) for day, c in causes.items()]
+        return [*blocking, *(finding for finding in super().find(reader, subject) if finding.day not in causes)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -79,6 +79,9 @@ class Snapshot(Protocol):
     def changed_types(self, query: SourceQuery) -> dict[str, str]:
         """The columns whose type is not the declared one, with the type that each has. Raises UnreadableQuery."""
 
+    def enums(self, query: SourceQuery) -> dict[str, list[str]]:
+        """For each column of an enum type, its labels in their order."""
+
     def columns(self, table: str) -> list[str]:
         """The names of a table's columns."""
 

@@ -17,6 +17,7 @@ from dwh_assets.catalog.project import load_catalog, sql_folder
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.cli.selection import select
 from dwh_assets.definitions.files import signature
+from dwh_assets.loading.description import described
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.run.due import due_tables, runs_of_sync, unreadable_extracts
 from dwh_assets.loading.run.scheduler import NotStarted, Scheduler
@@ -101,7 +102,7 @@ class Site:
             self.write(name.replace("__", "."), text)
         project = _project()
         with project.engines.warehouse.session() as session:
-            draft = "\n".join(statements(list(differences(session, project.catalog.of_kind(WarehouseTable)))))
+            draft = "\n".join(statements(list(differences(session, described(project.catalog, session).of_kind(WarehouseTable)))))
         if draft:
             folder = self.folder / "sql/migrations/greenplum"
             folder.mkdir(parents=True, exist_ok=True)

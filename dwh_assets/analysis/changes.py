@@ -67,7 +67,7 @@ class Follower:
 
     def _start(self, scan: Scan) -> _Rows:
         logged = (one for one in scan.fields if one in self.plan.used and one.name not in scan.table.unlogged)
-        values = {one: f"d.{quote(one.name)}" for one in logged}
+        values = {one: one.stored("d.") for one in logged}
         return _Rows(self.relevant[scan.table.name], values, ("NOT d.deleted_ind",) * scan.hides_deleted)
 
     def _kept(self, rows: _Rows, needed: Collection[Field]) -> _Rows:

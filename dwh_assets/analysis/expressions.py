@@ -8,6 +8,7 @@ from sqlglot import exp
 from dwh_assets.analysis import functions
 from dwh_assets.analysis.plan import Expression, NotUnderstoodError, Relation, Scan, Subquery
 from dwh_assets.analysis.syntax import Span, function_name, span_of
+from dwh_assets.analysis.uses import orders, reads_as_text
 from dwh_assets.analysis.terms import Comparison, Field, Term
 
 # Columns in their order, each with its name.
@@ -91,7 +92,8 @@ class Reader:
             strict = frozenset(_strict(node, found))
             term = Term(tuple(filter(None, pieces)), strict, type_name, _coalesced(node, found))
         fields, shown, subqueries = frozenset(found.fields), frozenset(found.shown), tuple(found.subqueries)
-        return Expression(term, fields, shown, type_name, subqueries, returns_rows=found.returns_rows)
+        read_as_text, ordered = fields - found.read_by_type, frozenset(found.ordered)
+        return Expression(term, fields, shown, type_name, subqueries, (), None, found.returns_rows, read_as_text, ordered)
 
     def _visit(self, node: exp.Expr, found: "_Found", shows: bool) -> None:
         if isinstance(node, exp.Column):
@@ -122,6 +124,9 @@ class Reader:
             fields = frozenset(one for _, own in self.names.whole_row(node.table or node.name) for one in own.fields)
             found.is_row_wise = False
         found.fields |= fields
+        own = value.as_field if value else None
+        found.read_by_type |= set() if own and own.source_type and reads_as_text(node, own.source_type) else fields
+        found.ordered |= fields if own and orders(node) else set()
         found.shown |= fields if shows else set()
 
     def _subquery(self, node: exp.Query, found: "_Found") -> None:
@@ -202,6 +207,8 @@ class _Found:
     columns: dict[Span, Expression] = field(default_factory=dict)
     fields: set[Field] = field(default_factory=set)
     shown: set[Field] = field(default_factory=set)
+    read_by_type: set[Field] = field(default_factory=set)
+    ordered: set[Field] = field(default_factory=set)
     subqueries: list[Subquery] = field(default_factory=list)
     is_row_wise: bool = True
     returns_rows: bool = False

@@ -50,8 +50,16 @@ SCALARS = STRICT | _names("""
     string_to_array strpos tan timezone to_char to_date to_hex to_json to_jsonb to_number to_timestamp translate trunc
     tsrange tstzrange upper_inc upper_inf width_bucket
 """)
+# The first argument of these can only be text.
+OF_TEXT = _names("""
+    ascii btrim char_length initcap left length lpad ltrim md5 regexp_match regexp_matches regexp_replace
+    regexp_split_to_array regexp_split_to_table repeat replace reverse right rpad rtrim split_part starts_with
+    string_to_array strpos substr to_date to_number translate
+""")
 KNOWN = AGGREGATES | SET_RETURNING.keys() | VOLATILE | SCALARS
 
+# The type of a column until the warehouse has described its SELECT.
+UNKNOWN = "unknown"
 INTEGERS = ("smallint", "integer", "bigint")
 _TYPE_NAMES = {
     "int2": "smallint",
@@ -65,13 +73,24 @@ _TYPE_NAMES = {
     "float8": "double precision",
     "timestamp with time zone": "timestamptz",
     "timestamp without time zone": "timestamp",
+    "time with time zone": "timetz",
+    "time without time zone": "time",
 }
+_BUILT_IN = re.compile(
+    r"(text|smallint|integer|bigint|numeric|real|double precision|money|boolean|date|interval|time(stamp)?(tz)?|uuid"
+    r"|jsonb?|bytea|inet|cidr|macaddr|point|(int4|int8|num|ts|tstz|date)range)(\([\d,]+\))?[a-z ]*(\[\])*"
+)
 
 
 def plain_type(name: str) -> str:
     """One spelling for each type."""
-    base, bracket, rest = re.sub(r",\s+", ",", name.lower()).partition("(")
-    return _TYPE_NAMES.get(base, base) + bracket + rest
+    base, *rest = re.split(r"(?=[(\[])", re.sub(r",\s+", ",", name if '"' in name else name.lower()), maxsplit=1)
+    return _TYPE_NAMES.get(base, base) + "".join(rest)
+
+
+def is_built_in(type_name: str) -> bool:
+    """Whether every warehouse has the type."""
+    return bool(_BUILT_IN.fullmatch(type_name))
 
 
 def is_exact(type_name: str | None) -> bool:
@@ -85,4 +104,4 @@ def is_loose(type_name: str | None) -> bool:
 
 
 def has_equality(type_name: str) -> bool:
-    return is_exact(type_name) or bool(re.fullmatch(r"numeric|citext|time|interval|bytea|inet|\w+range", type_name))
+    return is_exact(type_name) or bool(re.fullmatch(r"unknown|numeric|citext|time|interval|bytea|inet|\w+range", type_name))

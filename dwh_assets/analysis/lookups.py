@@ -23,8 +23,6 @@ EQUAL_OR_NULL = "= OR NULL"
 
 _MOST_INDEXED = 3
 _MOMENTS = ("date", "timestamp", "timestamptz")
-# An extract's text of these types is the one that a cast to text gives.
-_ONE_SPELLING = (*INTEGERS, "uuid", "date")
 _PERIODS = {"quarter": "3 months", **{unit: f"1 {unit}" for unit in ("minute", "hour", "day", "week", "month", "year")}}
 # These never fail on text, so an index of them cannot refuse a row.
 _INDEXABLE = ("lower", "upper", "btrim", "ltrim", "rtrim", "initcap", "left", "right", "md5", "coalesce", "replace")
@@ -140,7 +138,7 @@ class Lookup:
     def indexes(self) -> Iterator[InferredIndex]:
         """Those that the table needs besides its own."""
         for searches in self.searches:
-            if searches and not self.is_by_key and not _has_index(self.table, searches):
+            if searches and not _has_index(self.table, searches):
                 ranges = [one for one in searches if one.is_range]
                 equal = sorted((one for one in searches if not one.is_range), key=lambda one: one.indexed or "")
                 keys = dict.fromkeys(one.indexed or "" for one in [*equal, *ranges[:1]][:_MOST_INDEXED])
@@ -178,14 +176,14 @@ def _has_index(table: Input, searches: Sequence[Search]) -> bool:
 
 
 def _on_row(term: Term, alias: str = "i.") -> str:
-    return term.sql(lambda one: alias + quote(one.name))
+    return term.sql(lambda one: one.stored(alias))
 
 
 def _search(table: Input, match: Match) -> Search:
     operator, value, term = match.operator.replace(EQUAL_OR_NULL, "="), match.value, _on_row(match.term)
     test = IS_NULL if operator == IS_NULL else f"{operator} \0"
     plain = Search(value, (f"{term} {test}",))
-    types = {one.name: one.type or "" for one in match.term.fields}
+    types = {one.name: table.columns[one.name] for one in match.term.fields}
     try:
         node = unwrapped(parse(f"SELECT {term}").tree.selects[0])
     except ValueError:
@@ -197,9 +195,9 @@ def _search(table: Input, match: Match) -> Search:
         node = inner
     is_equality = operator in ("=", IS_NULL)
     if isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column) and is_equality:
-        spelled = table.source_types.get(inner.name)
+        spelled = table.source_types[inner.name] if inner.name in table.spelled_one_way else None
         compared = (_cast_type(node), match.value_type if value else spelled)
-        if spelled in _ONE_SPELLING and all(
+        if spelled and all(
             _keeps_value(spelled, one) or _keeps_value(one, spelled) for one in compared
         ):
             node = inner
@@ -214,12 +212,15 @@ def _search(table: Input, match: Match) -> Search:
         if kind == "text":
             return _of_text(term, expression, test, value, None)
         return replace(plain, indexed=expression)
-    if operator == "=" and (period := _period(node, types)):
-        name, length, margin = period
-        start = "\0::timestamp"
-        bounds = (f">= {start} - interval '{margin}'", f"<= {start} + interval '{length}' + interval '{margin}'")
-        ranged = (*plain.conditions, *(f"i.{quote(name)} {bound}" for bound in bounds))
-        return Search(value, ranged, name, quote(name), is_range=True)
+    dating = {name: table.source_types[name] for name in types if name in table.day_columns}
+    if operator == "=" and (period := _period(node, types | dating)):
+        name, length, hours = period
+        # A moment that is stored as text is found through its row's day, which may be up to a day before it.
+        column, before = (table.day_columns[name], hours + 24) if dating else (name, hours)
+        start, searched = "\0::timestamp", f"i.{quote(column)}"
+        within = f"{searched} BETWEEN {start} - interval '{before} hours' AND {start} + interval '{length} {hours} hours'"
+        within = f"({within} OR {searched} IS NULL)" if dating else within
+        return Search(value, (*plain.conditions, within), column, quote(column), is_range=True)
     return plain
 
 
@@ -267,8 +268,8 @@ def _indexable(node: exp.Expr, types: dict[str, str]) -> str | None:
     return None
 
 
-def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, str] | None:
-    """For a moment that is cut to a day or the like: its column, the period's length, and the margin for time zones."""
+def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, int] | None:
+    """For a moment that is cut to a day or the like: its column, the period's length, and hours of margin for time zones."""
     lengths, to_day, hours = [], False, 0
     while not isinstance(node := unwrapped(node), exp.Column):
         name = function_name(node)
@@ -291,4 +292,4 @@ def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, str] | Non
         lengths.append("1 day")
     # Where the clocks go back at midnight, a day begins before the moment that its date is read as.
     hours += 2 if types[node.name] == "timestamptz" else 0
-    return node.name, "' + interval '".join(lengths or ["0"]), f"{hours} hours"
+    return node.name, "' + interval '".join([*lengths, ""]), hours

@@ -206,7 +206,7 @@ class Narrower:
 
     def columns(self, scan: Scan) -> list[str]:
         """Those that the text needs of a mention."""
-        names = [one.name for one in scan.fields if scan.is_spread or one.is_named or one in self.plan.used]
+        names = [one.name for one in scan.needed]
         return list(dict.fromkeys([*names, *["deleted_ind"] * scan.table.marks_deleted]))
 
     def _rows_of(

@@ -32,8 +32,12 @@ class Input:
     marks_deleted: bool = False
     # The columns that its change log lacks.
     unlogged: frozenset[str] = frozenset()
-    # The columns that are stored as text, with the type that each has in its source.
+    # The columns that are stored as text, with the declared type of each.
     source_types: Mapping[str, str] = field(default_factory=dict)
+    # Those of them whose text is the one that a cast of their value gives.
+    spelled_one_way: frozenset[str] = frozenset()
+    # For one of them that gives a row its day: the column that holds that day, or NULL.
+    day_columns: Mapping[str, str] = field(default_factory=dict)
     indexes: tuple[tuple[str, ...], ...] = ()
 
 
@@ -63,6 +67,9 @@ class Expression:
     # As a condition, it tests this term for NULL.
     is_null: Term | None = None
     returns_rows: bool = False
+    # The fields that it only casts or treats as text, and those whose values it orders.
+    read_as_text: frozenset[Field] = frozenset()
+    ordered: frozenset[Field] = frozenset()
 
     @staticmethod
     def of(term: Term, comparisons: tuple[Comparison, ...] = ()) -> Expression:
@@ -128,6 +135,11 @@ class Scan(Relation):
     node: exp.Table
     # The SELECT reads its columns without naming them, as `*` does.
     is_spread: bool = False
+
+    @property
+    def needed(self) -> list[Field]:
+        """The fields that the text refers to."""
+        return [one for one in self.fields if self.is_spread or one.is_named]
 
     @property
     def hides_deleted(self) -> bool:

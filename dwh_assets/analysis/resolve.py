@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from sqlglot import TokenType, exp
 
 from dwh_assets.analysis import functions
+from dwh_assets.analysis.copies import originals, read_by_type
 from dwh_assets.analysis.expressions import Columns, Names, Reader, name_of_output, unwrapped
 from dwh_assets.analysis.plan import (
     Expression,
@@ -44,14 +45,21 @@ class _Cte:
 
 def resolve(query: Query, inputs: Mapping[str, Input]) -> Plan:
     """Raises NotUnderstoodError."""
-    resolver = _Resolver(query, inputs)
-    root = resolver.relation(query.tree, None, {})
+    typed: set[tuple[int, str]] = set()
+    while True:
+        resolver = _Resolver(query, inputs, typed)
+        root = resolver.relation(query.tree, None, {})
+        # A column that is stored as text is read in its declared type wherever that can matter.
+        read = originals(root, read_by_type(root)) if any(one.source_types for one in inputs.values()) else ()
+        if not (more := {(id(scan.node), one.name) for scan, one in read if one.source_type}):
+            break
+        typed |= more
     root.span = 0, len(query.text)
     own = {one for scan in root.scans for one in scan.fields if one.name in scan.table.hidden}
     shown = [one for one in root.fields if not _is_starred_from(one, own)]
     outputs = {one.name: one for one in shown}
     if len(outputs) < len(shown):
-        raise NotUnderstoodError("two columns of one name")
+        raise NotUnderstoodError(f"two columns called {next(one.name for one in shown if outputs[one.name] is not one)}")
     withs = [span for clause in query.tree.find_all(exp.With) if (span := span_of(clause))]
     return Plan(query.text, root, outputs, withs, resolver.foreign_functions)
 
@@ -64,6 +72,8 @@ def _is_starred_from(one: Field, originals: set[Field]) -> bool:
 class _Resolver:
     query: Query
     inputs: Mapping[str, Input]
+    # The columns to cast, each with the id of its mention.
+    typed: set[tuple[int, str]]
     foreign_functions: set[str] = field(default_factory=set)
     relations: int = 0
 
@@ -107,7 +117,8 @@ class _Resolver:
         fields = []
         for left, right in zip(branches[0].fields, branches[1].fields, strict=True):
             starred = (left, right) if left.starred else ()
-            fields.append(Field(left.name, left.type if left.type == right.type else None, starred))
+            source_type = left.source_type if left.source_type == right.source_type else None
+            fields.append(Field(left.name, left.type if left.type == right.type else None, starred, False, source_type))
         # A chain is held as one operation. sqlglot does not bind INTERSECT first, so its brackets cannot be trusted.
         first = branches[0]
         if isinstance(first, SetOperation) and isinstance(node.this, exp.SetOperation) and not first.barrier:
@@ -127,6 +138,7 @@ class _Resolver:
         source.conditions += reader.conditions(node.args.get("where"))
         select = Select(fields=[], source=source, outputs=[])
         for one, output in self._outputs(node, reader):
+            one.source_type = output.as_field and output.as_field.source_type
             select.fields.append(one)
             select.outputs.append(output)
         self._add_clauses(select, node, reader)
@@ -211,6 +223,8 @@ class _Resolver:
                 left, right = Names(columns=columns).own_column(name), Names(columns=others).own_column(name)
                 if not (left and left.term and right and right.term):
                     raise NotUnderstoodError(f"USING ({name})")
+                for one in left.fields | right.fields:
+                    one.mark_named()
                 conditions.append(Expression.equality(left.term, right.term))
                 merged.append((name, _merged(left, right, join.side)))
             columns = merged + [(name, value) for name, value in columns + others if name not in shared]
@@ -286,8 +300,14 @@ class _Resolver:
     def _scan(self, node: exp.Table) -> Scan:
         if not (table := self.inputs.get(name_of(node))):
             raise NotUnderstoodError(f"the table {name_of(node)}")
-        shown = (name for name in table.columns if name not in table.hidden or name in self.query.words)
-        return Scan(fields=[Field(name, table.columns[name]) for name in shown], table=table, node=node)
+        fields = []
+        for name, stored in table.columns.items():
+            if (id(node), name) in self.typed:
+                fields.append(Field(name, table.source_types[name], is_cast=True))
+            elif name not in table.hidden or name in self.query.words:
+                known = None if stored == functions.UNKNOWN else stored
+                fields.append(Field(name, known, source_type=table.source_types.get(name)))
+        return Scan(fields=fields, table=table, node=node)
 
     def _cte(self, cte: _Cte) -> Relation:
         body, name = cte.node.this, cte.node.alias

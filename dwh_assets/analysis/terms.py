@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from resources.sql import quote
+
 
 @dataclass(eq=False)
 class Field:
@@ -18,6 +20,14 @@ class Field:
     starred: tuple[Field, ...] = ()
     # The SELECT spells out this field, or one that a `*` has copied it into.
     is_named: bool = False
+    # Set if it is a column that is stored as text and read so, or a plain copy of one: the column's declared type.
+    source_type: str | None = None
+    # It is such a column, cast to its declared type.
+    is_cast: bool = False
+
+    def stored(self, alias: str) -> str:
+        """The value of a table's field in a row as it is stored. The alias ends with its dot."""
+        return f"CAST({alias}{quote(self.name)} AS {self.type})" if self.is_cast else alias + quote(self.name)
 
     def mark_named(self) -> None:
         self.is_named = True

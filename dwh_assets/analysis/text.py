@@ -5,26 +5,29 @@ from collections.abc import Callable, Iterator, Mapping
 from dwh_assets.analysis.plan import Item, Plan, Relation, Scan, Select
 from dwh_assets.analysis.query import Query, name_of
 from dwh_assets.analysis.syntax import Span, edited
-from resources.sql import listed, relation
+from dwh_assets.analysis.terms import Field
+from resources.sql import quote, relation
 
 # Gives what follows FROM for a mention of a table.
 ScanRows = Callable[[Scan], str]
 
 
-def visible_rows(scan: Scan, rows: str | None = None) -> str:
-    """What a mention sees of its table, or of other rows with the table's columns."""
+def visible_rows(scan: Scan, rows: str | None = None, read: Callable[[Field], str] | None = None) -> str:
+    """What a mention sees of its table, or of other rows with the table's columns. `read` may cast a field otherwise."""
     rows = rows or relation(scan.table.name)
-    if not scan.is_spread and not scan.hides_deleted:
+    is_listed = scan.is_spread or any(one.is_cast for one in scan.fields)
+    if not is_listed and not scan.hides_deleted:
         return rows
-    columns = listed(one.name for one in scan.fields) if scan.is_spread else "*"
-    return f"(SELECT {columns} FROM {rows} AS i{' WHERE NOT deleted_ind' if scan.hides_deleted else ''})"
+    values = (f"{read(one) if read and one.is_cast else one.stored('i.')} AS {quote(one.name)}" for one in scan.needed)
+    live = " WHERE NOT deleted_ind" * scan.hides_deleted
+    return f"(SELECT {', '.join(values) if is_listed else '*'} FROM {rows} AS i{live})"
 
 
-def whole_select(query: Query, plan: Plan, stand_ins: Mapping[str, str]) -> str:
+def whole_select(query: Query, plan: Plan, stand_ins: Mapping[str, str], read: Callable[[Field], str] | None) -> str:
     """The author's text over the rows that each mention sees. CTEs stay, unless two uses of one see different rows."""
 
     def rows_of(scan: Scan) -> str:
-        return visible_rows(scan, stand_ins.get(scan.table.name))
+        return visible_rows(scan, stand_ins.get(scan.table.name), read)
 
     by_node = {id(scan.node): rows_of(scan) for scan in plan.root.scans}
     if any(by_node[id(scan.node)] != rows_of(scan) for scan in plan.root.scans):

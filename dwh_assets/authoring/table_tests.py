@@ -14,6 +14,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.header import Strict
 from dwh_assets.catalog.reader import explain, read_yaml
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading.description import described
 from dwh_assets.loading.scope import EVERYTHING
 from dwh_assets.loading.selector import Selector
 from dwh_assets.project import Project
@@ -96,10 +97,12 @@ def _require_columns(test: str, rows: Sequence[Row], owner: str, known: Collecti
 
 def run_test(project: Project, test: TableTest) -> list[str]:
     """Returns a line for each problem, so none if the test passes. It needs no migration and leaves no table."""
-    catalog, table, case = project.catalog, test.table, test.case
-    compared = [name for name in table.staged if any(name in row for row in case.expect)] or list(table.staged)
-    stand_ins = {name: f"given_{n}" for n, name in enumerate(table.inputs)}
+    case, stand_ins = test.case, {name: f"given_{n}" for n, name in enumerate(test.table.inputs)}
     with project.engines.warehouse.session() as session:
+        catalog = described(project.catalog, session)
+        table = catalog.get(test.table.name, SelectTable)
+        shown = [name for name in table.staged if name not in table.own_columns]
+        compared = [name for name in shown if any(name in row for row in case.expect)] or shown
         try:
             session.configure(catalog.engine_settings(table))
             for name, scratch in stand_ins.items():

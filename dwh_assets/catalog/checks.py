@@ -128,9 +128,9 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
 def _same_keys_query(table: SelectTable, catalog: Catalog) -> str | None:
     """With the day too where the two tables share one, so that each day is reconciled by itself."""
     name = table.header.same_keys_as
-    if name not in catalog.by_name or not table.day or table.day in table.key:
+    if name not in catalog.by_name or not table.day or table.day in table.natural_key:
         return table.same_keys_query
     other = catalog.get(name, WarehouseTable)
     if not other.day or catalog.calendar(other.name) != catalog.calendar(table.name):
         return table.same_keys_query
-    return f"SELECT {listed(table.key)}, {quote(other.day)} AS {quote(table.day)} FROM {other.relation}"
+    return f"SELECT {listed(table.natural_key)}, {quote(other.day)} AS {quote(table.day)} FROM {other.relation}"

@@ -53,6 +53,11 @@ class WarehouseColumn(Column):
     type: Annotated[str, AfterValidator(_plain_type)]
 
 
+class SelectColumn(Column):
+    # Left out, it is the type that the SELECT gives the column.
+    type: Annotated[str, AfterValidator(_plain_type)] = ""
+
+
 class Reference(Strict):
     table: str
     columns: Names
@@ -86,7 +91,7 @@ class Versions(Strict):
 class Header(Strict):
     """What every kind of table declares."""
 
-    description: str
+    description: str = ""
     owner: str | None = None
     key: tuple[str, ...] = ()
     partition: str | None = None
@@ -124,6 +129,8 @@ class SelectHeader(WarehouseHeader):
     """A table that the warehouse computes from other tables."""
 
     materialized: Literal["table"] = "table"
+    key: tuple[str, ...] = ()
+    columns: dict[str, SelectColumn] = {}  # type: ignore[assignment]
     surrogate_key: str | None = None
     on_delete: Literal["remove", "mark", "keep_history"] | None = None
     versions: Versions | None = None

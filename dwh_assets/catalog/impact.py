@@ -28,8 +28,8 @@ def result_of(table: SelectTable, catalog: Catalog) -> Result:
                 plan = catalog.lineage.plan(parse(check.query))
                 sums = check.sums if isinstance(check, AddsUp) else ()
                 counterparts.append((plan, frozenset(plan.outputs.keys() - sums)))
-    types = {name: column.type for name, column in table.staged.items()}
-    return Result(catalog.lineage.plan(table.query), types, table.key, tuple(counterparts))
+    types = {name: column.type for name, column in table.staged.items() if name not in table.own_columns}
+    return Result(catalog.lineage.plan(table.query), types, table.natural_key, tuple(counterparts))
 
 
 @cache

@@ -9,13 +9,13 @@ from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage as traced_by_sqlglot
 from sqlglot.schema import MappingSchema
 
-from dwh_assets.analysis.functions import plain_type
+from dwh_assets.analysis.functions import INTEGERS, is_built_in, plain_type
 from dwh_assets.analysis.lineage import Origin, lineage
 from dwh_assets.analysis.plan import Input, NotUnderstoodError, Plan
 from dwh_assets.analysis.query import Query, name_of, parse
 from dwh_assets.analysis.resolve import resolve
 from dwh_assets.catalog.header import Reference
-from dwh_assets.catalog.table import STAMPS, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.table import ROW_KEY, STAMPS, SourceTable, Table, WarehouseTable
 
 _UNKNOWN = exp.DataType.build("unknown")
 
@@ -24,13 +24,13 @@ class Lineage:
     """Each SELECT is analysed when it is first asked for."""
 
     def __init__(self, tables: Mapping[str, Table]) -> None:
-        self._tables = tables
+        self.tables = tables
         self._plans: dict[Query, Plan | NotUnderstoodError] = {}
 
     def plan(self, query: Query) -> Plan:
         """The plan of a SELECT over the warehouse's tables. Raises NotUnderstoodError."""
         if query not in self._plans:
-            tables = (self._tables.get(name) for name in query.tables)
+            tables = (self.tables.get(name) for name in query.tables)
             try:
                 inputs = {
                     table.name: as_input(table)
@@ -57,7 +57,7 @@ class Lineage:
         columns: dict[str, dict[str, dict[str, exp.DataType]]] = {}
         for name in table.inputs:
             layer, short = name.split(".")
-            columns.setdefault(layer, {})[short] = dict.fromkeys(self._tables[name].stored, _UNKNOWN)
+            columns.setdefault(layer, {})[short] = dict.fromkeys(self.tables[name].stored, _UNKNOWN)
         schema = MappingSchema(dict(columns), dialect=table.dialect, normalize=False)
         try:
             traced = traced_by_sqlglot(None, query.tree, schema=schema, dialect=table.dialect, trim_selects=False)
@@ -78,15 +78,17 @@ class Lineage:
         """The names to mask in all that is shown of a table, which includes what the SELECTs of its checks return."""
         queries = map(parse, table.check_queries.values()) if isinstance(table, WarehouseTable) else ()
         derived = (name for query in queries for name in self._derived(table, query, self._personal))
-        return frozenset({*self._personal[table.name], *derived})
+        own = self._personal[table.name]
+        # The hash of a personal value would confirm a guess of it.
+        return frozenset({*own, *derived, *([ROW_KEY] if own & table.stored.keys() and ROW_KEY in table.key else [])})
 
     @cached_property
     def _personal(self) -> dict[str, set[str]]:
         """A reference leads both ways, so the columns are spread until no table gains one."""
-        found = {t.name: {n for n, c in t.header.columns.items() if c.personal} for t in self._tables.values()}
+        found = {t.name: {n for n, c in t.header.columns.items() if c.personal} for t in self.tables.values()}
         size = 0
         while size != (size := sum(map(len, found.values()))):
-            for table in self._tables.values():
+            for table in self.tables.values():
                 own = found[table.name]
                 # A name that is personal upstream stays so, whatever the SELECT does.
                 own.update(*(found[name] for name in table.reads))
@@ -107,30 +109,35 @@ class Lineage:
             with suppress(NotUnderstoodError):
                 traced = lineage(self.plan(query), shown_only=True)
                 return [name for name, found in traced.items() if any(c in personal[t] for t, c in found)]
-        stored = (column for name in query.tables for column in self._tables[name].stored)
+        stored = (column for name in query.tables for column in self.tables[name].stored)
         return [*query.outputs, *((*table.header.columns, *stored) if query.tree.is_star else ())]
 
     def _stored_among(self, query: Query, personal: Mapping[str, set[str]]) -> Iterator[str]:
-        return (column for name in query.tables for column in personal[name] if column in self._tables[name].stored)
+        return (column for name in query.tables for column in personal[name] if column in self.tables[name].stored)
 
     def referred(self, reference: Reference) -> tuple[str, ...]:
         """The parent's columns: those written out, else its surrogate key, else its key."""
-        parent = self._tables[reference.table]
+        parent = self.tables[reference.table]
         surrogate_key = parent.surrogate_key if isinstance(parent, WarehouseTable) else None
-        return reference.to or ((surrogate_key,) if surrogate_key else parent.key)
+        return reference.to or ((surrogate_key,) if surrogate_key else parent.natural_key)
 
 
 @cache
 def as_input(table: WarehouseTable) -> Input:
     key = (*table.key, "valid_from") if table.on_delete == "keep_history" else table.key
-    declared = table.header.columns if isinstance(table, SourceTable) else {}
+    declared = {name: plain_type(column.type) for name, column in table.header.columns.items()}
+    as_text = {n: t for n, t in declared.items() if table.stored[n].type == "text" != t and is_built_in(t)}
+    one_way = (*INTEGERS, "date", *["uuid"] * isinstance(table, SourceTable))
+    others = (table.natural_key if table.natural_key != table.key else (), tuple(filter(None, [table.surrogate_key])))
     return Input(
         table.name,
         {name: plain_type(column.type) for name, column in table.stored.items()},
         hidden=frozenset(table.stored.keys() - table.header.columns.keys()),
-        keys=(key, *([(table.surrogate_key,)] if table.surrogate_key else [])),
+        keys=(key, *filter(None, others)),
         marks_deleted=table.on_delete == "mark",
         unlogged=frozenset(STAMPS),
-        source_types={name: plain_type(column.type) for name, column in declared.items()},
+        source_types=as_text,
+        spelled_one_way=frozenset(name for name, type_name in as_text.items() if type_name in one_way),
+        day_columns={name: table.day for name in as_text if table.day and name == table.header.partition},
         indexes=tuple(index.columns for index in table.indexes if not index.coarse),
     )

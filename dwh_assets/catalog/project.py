@@ -6,11 +6,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dwh_assets.catalog.catalog import Catalog, ProjectFile
+from dwh_assets.catalog.inference import completed, leaves_out_something
 from dwh_assets.catalog.inlining import with_views_put_in
+from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.reader import explain, read_table, read_yaml
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.table import SelectTable, Table
 from dwh_assets.catalog.unstored import ViewTable, made_by_migrations
-from dwh_assets.catalog.validation import mistakes_among_tables, mistakes_in
+from dwh_assets.catalog.validation import mistakes_among_tables, mistakes_in, unreadable_checks
 from resources.errors import UsageError
 
 _NOT_TABLES = {"migrations", "manual"}
@@ -48,7 +50,9 @@ def load_catalog(project: Path) -> Catalog:
             if table.name in tables:
                 raise ValueError(f"{table.name} is also defined by {tables[table.name].path.relative_to(folder)}")
             tables[table.name] = table
-            mistakes += [(path, cause) for cause in mistakes_in(table)]
+            # The mistakes of a table whose columns are still to be inferred are looked for after that.
+            find = unreadable_checks if leaves_out_something(table) else mistakes_in
+            mistakes += [(path, cause) for cause in find(table)]
         except ValueError as error:
             mistakes.append((path, str(error)))
     project_file = _project_file(folder / "project.yaml")
@@ -68,10 +72,24 @@ def load_catalog(project: Path) -> Catalog:
         folder, {n: t for n, t in tables.items() if not (n in views and views[n].is_inline)}, project_file
     )
     try:
-        mistakes += [(table.path, cause) for table in catalog for cause in mistakes_among_tables(table, catalog)]
+        ordered = list(catalog)
     except graphlib.CycleError as error:
         cycle = error.args[1]
         mistakes.append((tables[cycle[0]].path, "tables read each other in a cycle: " + " -> ".join(cycle)))
+    stop_at_mistakes()
+    tables = dict(catalog.by_name)
+    lineage, failed = Lineage(tables), set[str]()
+    for table in ordered:
+        try:
+            if isinstance(table, SelectTable) and leaves_out_something(table) and table.name not in failed:
+                tables[table.name] = completed(table, lineage)
+                mistakes += [(table.path, cause) for cause in mistakes_in(tables[table.name])]
+        except ValueError as error:
+            mistakes.append((table.path, str(error)))
+            failed |= catalog.downstream([table.name])
+    stop_at_mistakes()
+    catalog = Catalog(folder, tables, catalog.project)
+    mistakes += [(table.path, cause) for table in catalog for cause in mistakes_among_tables(table, catalog)]
     stop_at_mistakes()
     return catalog
 

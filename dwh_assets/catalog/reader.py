@@ -15,7 +15,10 @@ from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
 from dwh_assets.catalog.unstored import ExternalHeader, ExternalTable, ViewHeader, ViewTable
 
-_FILE = re.compile(r"\s*/\*(?P<header>.*?)^[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)
+# A header ends on its first line, or else at the first line that starts with */, or else where the comment does.
+_FILE = re.compile(r"\s*/\*(?P<header>[^\n]*?(?=\*/)|.*?^(?=[ \t]*\*/)|.*?)[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)
+# A first comment without such a line is no header, and may say what it likes.
+_HEADER_LINE = re.compile(r"""^\s*(\{|["']?[a-z_]+["']?\s*:)""", re.MULTILINE)
 # Between braces, YAML would end the value at the comma of numeric(10,2).
 _TYPE_WITH_COMMA = re.compile(r"(?<=type: )(\w+\(\d+, *\d+\)(?:\[\])*)")
 _LONGEST_NAME = 63
@@ -64,9 +67,11 @@ def read_table(path: Path, sql_folder: Path) -> Table:
         raise ValueError(f"{name} is no table name: use a-z, 0-9 and _, and at most {_LONGEST_NAME} characters")
     text = path.read_text(encoding="utf-8-sig")
     parts = _FILE.match(text)
-    if not parts:
-        raise ValueError("a table file starts with a YAML header: /* on its first line, and */ on a line of its own")
-    declared = read_yaml("\n" * text.count("\n", 0, parts.start("header")) + parts["header"])
+    declared, select = {}, text
+    if parts and _HEADER_LINE.search(parts["header"]):
+        declared = read_yaml("\n" * text.count("\n", 0, parts.start("header")) + parts["header"])
+        # Blank lines stand for the header, so that line numbers in errors are those of the file.
+        select = "\n" * text.count("\n", 0, parts.start("select")) + parts["select"]
     if not isinstance(declared, dict):
         raise ValueError("the header is not a list of `key: value` lines")
     if "follows" in declared:
@@ -76,8 +81,6 @@ def read_table(path: Path, sql_folder: Path) -> Table:
         header = model.model_validate(declared)
     except ValidationError as error:
         raise ValueError(explain(error, [*model.model_fields, *Column.model_fields])) from None
-    # Blank lines stand for the header, so that line numbers in errors are those of the file.
-    select = "\n" * text.count("\n", 0, parts.start("select")) + parts["select"]
     return kind(name, path, header, parse(select, kind.dialect) if select.strip() else None)
 
 

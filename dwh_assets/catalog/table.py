@@ -27,6 +27,8 @@ _EXTRACT_COLUMNS = {
     SOURCE_DAY: Column(type="date", doc="The row's day"),
     SOURCE_HASH: Column(type="bigint", doc="The row's hash in the source"),
 }
+ROW_KEY = "row_key"
+_ROW_KEY_COLUMN = {ROW_KEY: Column(type="uuid", doc="A hash of the row's inferred key or, without one, of the row")}
 STAMPS = {
     "batch_id": Column(type="uuid", doc="The run that wrote the row"),
     "load_dttm": Column(type="timestamptz", doc="When the row was written"),
@@ -80,6 +82,11 @@ class Table:
     @property
     def key(self) -> tuple[str, ...]:
         return self.header.key
+
+    @property
+    def natural_key(self) -> tuple[str, ...]:
+        """The columns by which a person tells its rows apart. It is empty in a table that may have equal rows."""
+        return self.key
 
     @property
     def day(self) -> str | None:
@@ -273,6 +280,34 @@ class SelectTable(WarehouseTable):
 
     header: SelectHeader
     query: Query
+    # What inference.py has filled in: the columns without a declared type, a key, and the version before any type.
+    inferred: tuple[str, ...] = ()
+    inferred_key: tuple[str, ...] = ()
+    fixed_version: str = ""
+
+    @cached_property
+    def version(self) -> str:
+        """An inferred key counts, because it decides row_key."""
+        own = super().version
+        with_key = own if self.header.key else hashlib.sha256(f"{own}{self.inferred_key}".encode()).hexdigest()[:12]
+        return self.fixed_version or with_key
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """An inferred key may hold NULL, so rows are published by a hash of it."""
+        return self.header.key or (ROW_KEY,)
+
+    @property
+    def natural_key(self) -> tuple[str, ...]:
+        return self.header.key or self.inferred_key
+
+    @property
+    def own_columns(self) -> dict[str, Column]:
+        return {} if self.header.key else _ROW_KEY_COLUMN
+
+    @cached_property
+    def staged(self) -> dict[str, Column]:
+        return super().staged | self.own_columns
 
     @property
     def surrogate_key(self) -> str | None:
@@ -288,7 +323,7 @@ class SelectTable(WarehouseTable):
         other = self.header.same_keys_as
         if not other or is_select(other):
             return other
-        return f"SELECT {listed(self.key)} FROM {relation(other)}"
+        return f"SELECT {listed(self.natural_key) or 'NULL'} FROM {relation(other)}"
 
     @cached_property
     def check_queries(self) -> dict[str, str]:

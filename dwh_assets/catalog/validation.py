@@ -6,6 +6,8 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from asset_checks.check import RowCheck
+from dwh_assets.analysis.expressions import name_of_output
+from dwh_assets.analysis.functions import UNKNOWN
 from dwh_assets.analysis.query import Query, is_select, name_of, parse
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
@@ -21,7 +23,7 @@ _KEYWORDS = {"user", "current_role", "current_catalog", "current_schema", "sessi
 def mistakes_in(table: Table) -> Iterator[str]:
     """What one file shows by itself."""
     header = table.header
-    yield from table.mistakes() if isinstance(table, UnstoredTable) else _unknown("key", table.key, header.columns)
+    yield from table.mistakes() if isinstance(table, UnstoredTable) else _unknown("key", header.key, header.columns)
     if isinstance(table, WarehouseTable):
         yield from _in_warehouse_table(table)
     if isinstance(table, SourceTable | SelectTable):
@@ -30,6 +32,14 @@ def mistakes_in(table: Table) -> Iterator[str]:
         yield from _in_source_table(table)
     if isinstance(table, SelectTable):
         yield from _in_select_table(table)
+
+
+def unreadable_checks(table: Table) -> Iterator[str]:
+    for where, text in table.check_queries.items() if isinstance(table, WarehouseTable) else ():
+        try:
+            _parsed(where, text)
+        except ValueError as error:
+            yield str(error)
 
 
 def mistakes_among_tables(table: Table, catalog: Catalog) -> Iterator[str]:
@@ -61,8 +71,8 @@ def _in_warehouse_table(table: WarehouseTable) -> Iterator[str]:
     yield from _unknown("partition", [header.partition], header.columns)
     yield from _unknown("indexes", (name for index in header.indexes for name in index), table.stored)
     yield from _unknown("references", (name for one in table.references for name in one.columns), header.columns)
-    if table.distribution != "replicated":
-        yield from _unknown("distributed_by", table.distribution, header.columns)
+    if header.distributed_by != "replicated":
+        yield from _unknown("distributed_by", header.distributed_by or (), header.columns)
     for name, column in header.columns.items():
         if name in table.added or name in table.own_columns or name in SCRATCH_COLUMNS:
             yield f"the loader uses the column name {name} itself; give yours another"
@@ -87,12 +97,14 @@ def _in_warehouse_table(table: WarehouseTable) -> Iterator[str]:
 def _in_select(table: SourceTable | SelectTable) -> Iterator[str]:
     if table.query is None:
         raise ValueError("the SELECT after the header is missing")
-    outputs = table.query.outputs
+    if isinstance(table, SelectTable) and table.fixed_version:
+        return
+    outputs = list(map(name_of_output, table.query.tree.selects))
     declared = [name for name in table.header.columns if name != table.surrogate_key]
     if table.query.tree.is_star:
         yield "name the SELECT's columns instead of *"
         return
-    if len(set(outputs)) != len(table.query.tree.selects):
+    if len({*outputs} - {"?column?"}) != len(outputs):
         yield "each column of the SELECT needs a name of its own; add AS"
     yield from (f"the SELECT does not return the column {name}" for name in declared if name not in outputs)
     yield from (f"the SELECT returns {name}, which `columns` lacks" for name in outputs if name not in declared)
@@ -114,8 +126,13 @@ def _in_source_table(table: SourceTable) -> Iterator[str]:
 
 def _in_select_table(table: SelectTable) -> Iterator[str]:
     header = table.header
-    if table.day in header.columns and header.columns[table.day].type != "date":
+    if table.day in header.columns and header.columns[table.day].type not in ("date", UNKNOWN):
         yield f"partition names {table.day}, which is not of type date"
+    if not header.key and table.on_delete != "remove":
+        yield "a table that keeps deleted rows, history or surrogate keys needs `key`"
+    if not table.natural_key and header.same_keys_as and not is_select(header.same_keys_as):
+        yield "same_keys_as needs `key`, because the SELECT shows none"
+        return
     yield from _unknown("surrogate_key", [header.surrogate_key], header.columns)
     if header.surrogate_key in table.key:
         yield "key is the business key; leave the surrogate key out of it"
@@ -142,7 +159,9 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
     for reference in table.references:
         referred = catalog.referred(reference)
         yield from _unknown("a reference", referred, known[reference.table], f"a column of {reference.table}")
-        if len(referred) != len(reference.columns):
+        if not referred:
+            yield f"{reference.table} has no key, so name the column that is referred to: {reference.table}(COLUMN)"
+        elif len(referred) != len(reference.columns):
             yield f"the reference to {reference.table} must match its columns {', '.join(referred)}"
     known = {name: columns for name, columns in known.items() if catalog.get(name, WarehouseTable).lists_columns}
     for where, text in table.check_queries.items():

@@ -66,7 +66,7 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
     return dg.AssetSpec(
         key_of(table.name),
         deps=[key_of(name) for name in table.reads],
-        description=table.header.description,
+        description=table.header.description or None,
         group_name=table.layer,
         code_version=table.version,
         kinds={"sql", table.dialect},
@@ -88,7 +88,7 @@ def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
         "dagster/column_schema": dg.TableSchema(columns),
         "dagster/column_lineage": dg.TableColumnLineage(lineage),
         "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file]),
-        "key": ", ".join(table.key),
+        "key": ", ".join(table.natural_key) or "none",
         "day": table.day or "undated",
         **({"changes": "\n".join(explanation(table, catalog))} if isinstance(table, SelectTable) else {}),
     }

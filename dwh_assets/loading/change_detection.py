@@ -53,6 +53,11 @@ class ChangeDetector:
                 self._answers.pop(("snapshot", source), None)
                 self._snapshots[source].close()
 
+    def enums(self, table: SourceTable) -> dict[str, list[str]]:
+        """The labels of each column that is an enum in the source, in their order. It keeps no snapshot open."""
+        with self._sources[table.header.source].snapshot() as snapshot:
+            return snapshot.enums(self.query(table))
+
     def has_compared(self, table: SourceTable) -> bool:
         return ("total", table.name) in self._answers
 

@@ -37,3 +37,13 @@ EXCEPTION WHEN data_exception THEN
     RETURN NULL;
 END $$
 {% endmacro %}
+
+{# Equal rows of a table without a key are numbered. They are always in the same part. #}
+{% macro with_row_key(select, key, columns) %}
+{% if key %}
+SELECT k.*, md5(ROW({{ key | listed('k') }})::text)::uuid AS row_key FROM ({{ select }}) AS k
+{% else %}
+{% set hash = 'md5(ROW(' ~ columns | listed('k') ~ ')::text) COLLATE "C"' %}
+SELECT k.*, md5({{ hash }} || row_number() OVER (PARTITION BY {{ hash }}))::uuid AS row_key FROM ({{ select }}) AS k
+{% endif %}
+{% endmacro %}

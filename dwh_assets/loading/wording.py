@@ -5,11 +5,12 @@ from dataclasses import replace
 from datetime import date
 
 from asset_checks.check import Finding, Sample
-from dwh_assets.catalog.table import Table
+from dwh_assets.catalog.table import ROW_KEY, Table
 from resources.masking import MASK
 from resources.sql import NO_DAY
 
 _KEYS_SHOWN = 3
+_NOT_SHOWN = ("problem", "bad_column", "raw_value", ROW_KEY)
 
 
 def where(table: Table, day: date) -> str:
@@ -33,12 +34,12 @@ def describe(table: Table, finding: Finding) -> str:
         return f"{start}: {name} fails: {finding.cause}."
     counted = "1 row fails" if finding.rows == 1 else f"{finding.rows:,} rows fail"
     problems = ", ".join(problem for problem, rows in finding.figures.items() if problem and rows)
-    keys = [_identify(row, table.key) for row in finding.sample[:_KEYS_SHOWN]] + ["..."] * (finding.rows > _KEYS_SHOWN)
+    keys = [_identify(row, table.natural_key) for row in finding.sample[:_KEYS_SHOWN]] + ["..."] * (finding.rows > _KEYS_SHOWN)
     return f"{start}: {counted} {name}{f': {problems}' if problems else ''} ({'; '.join(dict.fromkeys(keys))})."
 
 
 def _identify(row: Sample, key: Sequence[str]) -> str:
-    shown = key if all(name in row for name in key) else [name for name in row if name != "problem"]
+    shown = key if key and all(name in row for name in key) else [name for name in row if name not in _NOT_SHOWN]
     named = [f"{name} {'NULL' if row[name] is None else row[name]}" for name in shown]
     return ", ".join(named + ([f"{row['bad_column']} {row['raw_value']!r}"] if "raw_value" in row else []))
 

@@ -9,6 +9,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.loading.description import described
 from dwh_assets.loading.state import migrated, pairing
 from dwh_assets.project import Project
 from dwh_assets.schema import drift, migrations
@@ -103,8 +104,8 @@ def _rebuild_named(session: Session, catalog: Catalog, migration: Migration) -> 
 
 def first_drift(project: Project) -> str | None:
     """Describes one way in which a database differs from the table files, if any does."""
-    ours = project.catalog.of_kind(WarehouseTable)
     with project.engines.warehouse.session() as session:
+        ours = described(project.catalog, session).of_kind(WarehouseTable)
         for difference in chain(drift.differences(session, ours), layout_drift(project.catalog.folder, ours)):
             return str(difference)
     if tables := project.catalog.of_kind(ClickHouseTable):

@@ -10,6 +10,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.catalog.unstored import ViewTable
+from dwh_assets.loading.description import described
 from dwh_assets.loading.state.migrated import loaded_versions
 from dwh_assets.project import Project
 from dwh_assets.schema import views
@@ -41,7 +42,6 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
 
 def _warehouse_steps(project: Project) -> list[Step]:
     catalog = project.catalog
-    tables = [table for table in catalog.of_kind(WarehouseTable) if table.is_stored]
     with project.engines.warehouse.session() as session:
         # The pending migrations count as applied. Nothing is committed, so only this session sees them.
         lock_until_close(session, "turn")
@@ -50,6 +50,7 @@ def _warehouse_steps(project: Project) -> list[Step]:
             rebuild_changed(
                 session, effects_of(session, partial(execute, project.engines.warehouse, session, migration))
             )
+        tables = [table for table in described(catalog, session).of_kind(WarehouseTable) if table.is_stored]
         loaded_from = loaded_versions(session)
         # Such a table was loaded from its present file, so it is the database that has changed since.
         altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}

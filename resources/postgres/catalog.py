@@ -1,6 +1,8 @@
 """What a PostgreSQL source's catalog says of its tables."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from resources.postgres.session import Session
 from resources.source_catalog import Description, ForeignKey, Relation, SourceColumn
@@ -60,10 +62,19 @@ def describe(session: Session, relation: Relation) -> Description:
     return Description(columns, unreadable, next(keys, ()), foreign_keys)
 
 
-def result_types(session: Session, select: str) -> dict[str, str]:
+def _result_columns(session: Session, select: str) -> Sequence[Any]:
     with session.cursor() as cursor:
         cursor.execute(f"SELECT * FROM ({select}) AS described LIMIT 0")
-        columns = cursor.description or ()
+        return cursor.description or ()
+
+
+def enum_labels(session: Session, select: str) -> dict[str, list[str]]:
+    labels = dict(session.rows("SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1"))
+    return {c.name: labels[c.type_code] for c in _result_columns(session, select) if c.type_code in labels}
+
+
+def result_types(session: Session, select: str) -> dict[str, str]:
+    columns = _result_columns(session, select)
     names = dict(session.rows(_TYPE_NAMES, [[column.type_code for column in columns]]))
     return {
         c.name: names[c.type_code]

@@ -11,7 +11,7 @@ from datetime import date
 
 from resources.errors import DwhError
 from resources.postgres import readers
-from resources.postgres.catalog import describe, relations, result_types
+from resources.postgres.catalog import enum_labels, describe, relations, result_types
 from resources.postgres.pool import Pool
 from resources.postgres.session import Server, Session, StatementError
 from resources.postgres.source_sql import SourceSql
@@ -98,6 +98,10 @@ class PostgresSnapshot:
             except StatementError as error:
                 raise (UnreadableQuery(str(error)) if error.is_bad_name else error) from None
         return {name: actual[name] for name in declared if actual[name] != declared[name]}
+
+    def enums(self, query: SourceQuery) -> dict[str, list[str]]:
+        with self._session() as session:
+            return enum_labels(session, query.select)
 
     def columns(self, table: str) -> list[str]:
         with self._session() as session:

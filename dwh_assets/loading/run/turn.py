@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.description import described
 from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.state.completeness import note_lineage
 from dwh_assets.loading.state.ledger import Ledger
@@ -55,6 +56,8 @@ def read_only_turn(catalog: Catalog, engines: Engines) -> Iterator[Turn]:
 def _opened(catalog: Catalog, engines: Engines, session: Session, patient: bool) -> Iterator[Turn]:
     if behind := pending_in_warehouse(session, catalog.folder):
         raise UsageError(f"The warehouse lacks migration {behind[0]}. Run dwh migrate.")
+    catalog = described(catalog, session)
+    session.commit()
     ledger, settings = Ledger(session, engines.warehouse), engines.settings
     if (zone := ledger.fact("timezone")) not in (None, settings.timezone):
         raise UsageError(

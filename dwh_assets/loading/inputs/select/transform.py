@@ -15,13 +15,15 @@ from dwh_assets.catalog.table import SelectTable
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.select.comparison import SourceComparison
 from dwh_assets.loading.inputs.select.follow import Follower
+from dwh_assets.loading.inputs.select.reads import refuse_ordered_enums, unreadable_values
+from resources.errors import DwhError
 from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import STAGE, Candidate, Writer
 from dwh_assets.loading.pipeline import Entry
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.scope import EVERYTHING, Scope
-from dwh_assets.loading.selector import Selector
+from dwh_assets.loading.selector import Selector, with_cure
 from dwh_assets.loading.state import rejects, results
 from dwh_assets.loading.state.change_log import Change, unseen
 from dwh_assets.loading.state.ledger import Ledger
@@ -67,11 +69,18 @@ class Transform:
                 return staging
         except StatementError as error:
             if not error.is_bad_value:
-                raise
+                raise self._explained(error) from None
         lenient = replace(selector, lenient=True)
         writer.session.execute(";".join([*lenient.lenient_casts(), "SELECT 1"]))
-        writer.scratch(STAGE, lenient.within(self.table.query, scope, with_bad_values=True))
-        return replace(staging, has_bad_values=True)
+        try:
+            writer.scratch(STAGE, lenient.within(self.table.query, scope, with_bad_values=True))
+        except StatementError as error:
+            raise self._explained(error) from None
+        return replace(staging, has_bad_values=True, unreadable=unreadable_values(writer.session, self.table, self.catalog))
+
+    def _explained(self, error: StatementError) -> DwhError:
+        message = with_cure(str(error), error, self.table, self.catalog.lineage)
+        return error if message == str(error) else DwhError(message)
 
     def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
         table, is_audit = self.table, bool(subject.expected)
@@ -102,7 +111,10 @@ class Transform:
 
     def _scope(self, writer: Writer, unpublished_upstream: Collection[date]) -> Scope:
         table = self.table
-        if self.ledger.table(table.name).version != table.version or self.backlog.outside.moved(table).rows:
+        if self.ledger.table(table.name).version != table.version:
+            refuse_ordered_enums(table, self.catalog, self.backlog.detector)
+            return EVERYTHING
+        if self.backlog.outside.moved(table).rows:
             return EVERYTHING
         changes = {name: change for name in table.selected if (change := unseen(self.ledger, name, table.name))}
         of_inputs = changes.keys() & table.inputs

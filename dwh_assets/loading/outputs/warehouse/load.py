@@ -203,7 +203,7 @@ class WarehouseLoad:
         selector = Selector(self.catalog, table, staging.has_bad_values, moment=self.outside.moment_of_audit(table))
         subject = subject_of(selector, candidate, scope)
         known = {*self.ledger.days(table.name), *([] if table.day else [NO_DAY])} if scope.everything else set()
-        staging = replace(subject.staging, found_parents=staging.found_parents)
+        staging = replace(subject.staging, found_parents=staging.found_parents, unreadable=staging.unreadable)
         return replace(subject, days=subject.days | known, staging=staging)
 
     def _widened(self, plan: Plan, findings: Sequence[Finding]) -> Scope:
