@@ -67,7 +67,9 @@ class ValuesCast(RowCheck):
             for spoiled, cause in subject.staging.unreadable.items()
             for day in ([spoiled] if spoiled else subject.days or [NO_DAY])
         }
-        blocking = [Finding(replace(self, on_failure="block"), day, 1, "unreadable", cause=c) for day, c in causes.items()]
+        blocking = [
+            Finding(replace(self, on_failure="block"), day, 1, "unreadable", cause=c) for day, c in causes.items()
+        ]
         return [*blocking, *(finding for finding in super().find(reader, subject) if finding.day not in causes)]
 
 

@@ -102,7 +102,9 @@ class Site:
             self.write(name.replace("__", "."), text)
         project = _project()
         with project.engines.warehouse.session() as session:
-            draft = "\n".join(statements(list(differences(session, described(project.catalog, session).of_kind(WarehouseTable)))))
+            draft = "\n".join(
+                statements(list(differences(session, described(project.catalog, session).of_kind(WarehouseTable))))
+            )
         if draft:
             folder = self.folder / "sql/migrations/greenplum"
             folder.mkdir(parents=True, exist_ok=True)

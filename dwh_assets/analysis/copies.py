@@ -26,7 +26,9 @@ def read_by_type(root: Relation) -> Iterator[Field]:
     for relation in root.walk():
         passed_on = []
         if isinstance(relation, Select) and not relation.is_distinct:
-            listed = [one for others in (relation.groups or [], *relation.partitions, relation.clauses) for one in others]
+            listed = [
+                one for others in (relation.groups or [], *relation.partitions, relation.clauses) for one in others
+            ]
             passed_on = [output for output in relation.outputs if output.as_field and output not in listed]
         for expression in relation.expressions():
             yield from expression.fields - expression.read_as_text if expression not in passed_on else ()

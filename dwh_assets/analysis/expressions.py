@@ -8,8 +8,8 @@ from sqlglot import exp
 from dwh_assets.analysis import functions
 from dwh_assets.analysis.plan import Expression, NotUnderstoodError, Relation, Scan, Subquery
 from dwh_assets.analysis.syntax import Span, function_name, span_of
-from dwh_assets.analysis.uses import orders, reads_as_text
 from dwh_assets.analysis.terms import Comparison, Field, Term
+from dwh_assets.analysis.uses import orders, reads_as_text
 
 # Columns in their order, each with its name.
 Columns = list[tuple[str, Expression]]
@@ -93,7 +93,9 @@ class Reader:
             term = Term(tuple(filter(None, pieces)), strict, type_name, _coalesced(node, found))
         fields, shown, subqueries = frozenset(found.fields), frozenset(found.shown), tuple(found.subqueries)
         read_as_text, ordered = fields - found.read_by_type, frozenset(found.ordered)
-        return Expression(term, fields, shown, type_name, subqueries, (), None, found.returns_rows, read_as_text, ordered)
+        return Expression(
+            term, fields, shown, type_name, subqueries, (), None, found.returns_rows, read_as_text, ordered
+        )
 
     def _visit(self, node: exp.Expr, found: "_Found", shows: bool) -> None:
         if isinstance(node, exp.Column):

@@ -104,4 +104,6 @@ def is_loose(type_name: str | None) -> bool:
 
 
 def has_equality(type_name: str) -> bool:
-    return is_exact(type_name) or bool(re.fullmatch(r"unknown|numeric|citext|time|interval|bytea|inet|\w+range", type_name))
+    return is_exact(type_name) or bool(
+        re.fullmatch(r"unknown|numeric|citext|time|interval|bytea|inet|\w+range", type_name)
+    )

@@ -87,12 +87,12 @@ class Lookup:
                 values, searched, is_range = self._search(restriction, f"s{n}")
                 if values is None:
                     conditions += searched
-                elif any(match.operator not in ("=", IS_NULL) for match in restriction.matches):
+                elif self.table.keys and any(match.operator not in ("=", IS_NULL) for match in restriction.matches):
                     # Several values may match one row, and an EXISTS with a range cannot start from the values.
                     key = listed(self.table.keys[0], "i")
                     found = f"SELECT {key} FROM (SELECT {values}) AS s{n} JOIN {rows} AS i ON {' AND '.join(searched)}"
                     conditions.append(f"({key}) IN ({found})")
-                elif is_range:
+                elif is_range and self.table.keys:
                     joins += f" CROSS JOIN (SELECT DISTINCT {values}) AS s{n}"
                     conditions += searched
                 else:
@@ -197,9 +197,7 @@ def _search(table: Input, match: Match) -> Search:
     if isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column) and is_equality:
         spelled = table.source_types[inner.name] if inner.name in table.spelled_one_way else None
         compared = (_cast_type(node), match.value_type if value else spelled)
-        if spelled and all(
-            _keeps_value(spelled, one) or _keeps_value(one, spelled) for one in compared
-        ):
+        if spelled and all(_keeps_value(spelled, one) or _keeps_value(one, spelled) for one in compared):
             node = inner
     if isinstance(node, exp.Column) and has_equality(types[node.name]):
         column = quote(node.name)
@@ -218,7 +216,8 @@ def _search(table: Input, match: Match) -> Search:
         # A moment that is stored as text is found through its row's day, which may be up to a day before it.
         column, before = (table.day_columns[name], hours + 24) if dating else (name, hours)
         start, searched = "\0::timestamp", f"i.{quote(column)}"
-        within = f"{searched} BETWEEN {start} - interval '{before} hours' AND {start} + interval '{length} {hours} hours'"
+        bounds = f"{start} - interval '{before} hours' AND {start} + interval '{length} {hours} hours'"
+        within = f"{searched} BETWEEN {bounds}"
         within = f"({within} OR {searched} IS NULL)" if dating else within
         return Search(value, (*plain.conditions, within), column, quote(column), is_range=True)
     return plain
@@ -269,7 +268,7 @@ def _indexable(node: exp.Expr, types: dict[str, str]) -> str | None:
 
 
 def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, int] | None:
-    """For a moment that is cut to a day or the like: its column, the period's length, and hours of margin for time zones."""
+    """For a moment that is cut to a day or the like: its column, the period, and a margin in hours."""
     lengths, to_day, hours = [], False, 0
     while not isinstance(node := unwrapped(node), exp.Column):
         name = function_name(node)

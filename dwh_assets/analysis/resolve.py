@@ -59,7 +59,9 @@ def resolve(query: Query, inputs: Mapping[str, Input]) -> Plan:
     shown = [one for one in root.fields if not _is_starred_from(one, own)]
     outputs = {one.name: one for one in shown}
     if len(outputs) < len(shown):
-        raise NotUnderstoodError(f"two columns called {next(one.name for one in shown if outputs[one.name] is not one)}")
+        raise NotUnderstoodError(
+            f"two columns called {next(one.name for one in shown if outputs[one.name] is not one)}"
+        )
     withs = [span for clause in query.tree.find_all(exp.With) if (span := span_of(clause))]
     return Plan(query.text, root, outputs, withs, resolver.foreign_functions)
 
@@ -138,7 +140,7 @@ class _Resolver:
         source.conditions += reader.conditions(node.args.get("where"))
         select = Select(fields=[], source=source, outputs=[])
         for one, output in self._outputs(node, reader):
-            one.source_type = output.as_field and output.as_field.source_type
+            one.source_type = output.as_field.source_type if output.as_field else None
             select.fields.append(one)
             select.outputs.append(output)
         self._add_clauses(select, node, reader)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from dwh_assets.analysis.plan import Item, Plan, Relation, Scan, Select
-from dwh_assets.analysis.query import Query, name_of
+from dwh_assets.analysis.query import Query
 from dwh_assets.analysis.syntax import Span, edited
 from dwh_assets.analysis.terms import Field
 from resources.sql import quote, relation
@@ -13,7 +13,7 @@ ScanRows = Callable[[Scan], str]
 
 
 def visible_rows(scan: Scan, rows: str | None = None, read: Callable[[Field], str] | None = None) -> str:
-    """What a mention sees of its table, or of other rows with the table's columns. `read` may cast a field otherwise."""
+    """What a mention sees of its table, or of other rows with the table's columns. `read` may do the casts."""
     rows = rows or relation(scan.table.name)
     is_listed = scan.is_spread or any(one.is_cast for one in scan.fields)
     if not is_listed and not scan.hides_deleted:
@@ -30,9 +30,12 @@ def whole_select(query: Query, plan: Plan, stand_ins: Mapping[str, str], read: C
         return visible_rows(scan, stand_ins.get(scan.table.name), read)
 
     by_node = {id(scan.node): rows_of(scan) for scan in plan.root.scans}
-    if any(by_node[id(scan.node)] != rows_of(scan) for scan in plan.root.scans):
+    # A CTE that nothing uses has no scans, and goes too: the server would still check it, against text columns.
+    if len(by_node) < len(query.table_nodes) or any(
+        by_node[id(scan.node)] != rows_of(scan) for scan in plan.root.scans
+    ):
         return select_of(plan, plan.root, rows_of, {})
-    return query.reading(lambda node: by_node.get(id(node), stand_ins.get(name_of(node))))
+    return query.reading(lambda node: by_node[id(node)])
 
 
 def select_of(plan: Plan, one: Relation, rows_of: ScanRows, replaced: Mapping[Item, str]) -> str:

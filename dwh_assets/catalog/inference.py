@@ -1,10 +1,11 @@
 """Fills in what a computed table's header leaves out: its columns and its key from the SELECT, then their types."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from dwh_assets.analysis.expressions import name_of_output
-from dwh_assets.analysis.functions import UNKNOWN
+from dwh_assets.analysis.functions import INTEGERS, UNKNOWN, plain_type
 from dwh_assets.analysis.keys import inferred_key
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.catalog.header import SelectColumn
@@ -36,8 +37,12 @@ def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
     if missing := [name for name in header.columns if name not in (*names, table.surrogate_key)]:
         raise ValueError(f"the SELECT does not return the column {missing[0]}")
     if table.surrogate_key in names:
-        raise ValueError(f"the SELECT returns {table.surrogate_key}, which is the surrogate key that the warehouse fills")
+        raise ValueError(
+            f"the SELECT returns {table.surrogate_key}, which is the surrogate key that the warehouse fills"
+        )
     columns = {name: header.columns.get(name, SelectColumn()) for name in filter(None, [table.surrogate_key, *names])}
+    if not header.key and not all(_keeps_apart(guessed.get(name), columns[name].type) for name in key):
+        key = ()
     inferred = tuple(name for name in names if not columns[name].type)
     types = {name: guessed.get(name) or UNKNOWN for name in inferred}
     if table.surrogate_key:
@@ -50,13 +55,16 @@ def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
 def with_types(table: SelectTable, lineage: Lineage, describe: Callable[[], Mapping[str, str]]) -> SelectTable:
     """`describe` gives the types of the SELECT. A value that is stored as text and passed on gets its declared type."""
     types = dict(describe())
-    try:
+    with suppress(NotUnderstoodError):
         types |= {name: one.source_type for name, one in lineage.plan(table.query).outputs.items() if one.source_type}
-    except NotUnderstoodError:
-        pass
     if unstorable := [name for name in table.inferred if types[name].startswith("record")]:
         raise ValueError(f"the column {unstorable[0]} is an anonymous row, which no table can hold; use to_jsonb")
     return _typed(table, {name: "text" if types[name] == UNKNOWN else types[name] for name in table.inferred})
+
+
+def _keeps_apart(own: str | None, declared: str) -> bool:
+    """Whether different values stay different in the declared type."""
+    return plain_type(declared) in ("", "text", own) or (own in INTEGERS and plain_type(declared) in INTEGERS)
 
 
 def _typed(table: SelectTable, types: Mapping[str, str]) -> SelectTable:

@@ -133,7 +133,8 @@ def as_input(table: WarehouseTable) -> Input:
         table.name,
         {name: plain_type(column.type) for name, column in table.stored.items()},
         hidden=frozenset(table.stored.keys() - table.header.columns.keys()),
-        keys=(key, *filter(None, others)),
+        # Nothing enforces the key of a table that another tool loads.
+        keys=(key, *filter(None, others)) if table.is_stored else (),
         marks_deleted=table.on_delete == "mark",
         unlogged=frozenset(STAMPS),
         source_types=as_text,

@@ -16,7 +16,9 @@ from dwh_assets.catalog.table import SelectTable, SourceTable, Table
 from dwh_assets.catalog.unstored import ExternalHeader, ExternalTable, ViewHeader, ViewTable
 
 # A header ends on its first line, or else at the first line that starts with */, or else where the comment does.
-_FILE = re.compile(r"\s*/\*(?P<header>[^\n]*?(?=\*/)|.*?^(?=[ \t]*\*/)|.*?)[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE)
+_FILE = re.compile(
+    r"\s*/\*(?P<header>[^\n]*?(?=\*/)|.*?^(?=[ \t]*\*/)|.*?)[ \t]*\*/(?P<select>.*)", re.DOTALL | re.MULTILINE
+)
 # A first comment without such a line is no header, and may say what it likes.
 _HEADER_LINE = re.compile(r"""^\s*(\{|["']?[a-z_]+["']?\s*:)""", re.MULTILINE)
 # Between braces, YAML would end the value at the comma of numeric(10,2).

@@ -4,22 +4,21 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 
 from sqlglot import exp
 
+from dwh_assets.analysis.lineage import Origin
 from dwh_assets.analysis.mentions import at_moment
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import Query, name_of, parse
 from dwh_assets.analysis.syntax import edited, span_of
+from dwh_assets.analysis.terms import Field
 from dwh_assets.analysis.text import whole_select
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.analysis.lineage import Origin
-from dwh_assets.analysis.terms import Field
 from dwh_assets.catalog.lineage import Lineage, as_input
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
-from resources.postgres.session import StatementError
 from dwh_assets.loading.scope import Scope
+from resources.postgres.session import StatementError
 from resources.sql import Statements, quote
 
 SQL = Statements(__file__)
@@ -81,7 +80,9 @@ def resolved(query: Query, lineage: Lineage, stand_ins: Mapping[str, str], lenie
         if isinstance(table, WarehouseTable) and table.on_delete == "mark" and not query.names(node, "deleted_ind"):
             return f"(SELECT * FROM {rows or table.relation} AS i WHERE {table.live})"
         if isinstance(table, WarehouseTable) and (declared := as_input(table).source_types):
-            values = (f"{quote(c)}::{declared[c]}" if c in declared else quote(c) for c in table.stored if query.may_read(c))
+            values = (
+                f"{quote(c)}::{declared[c]}" if c in declared else quote(c) for c in table.stored if query.may_read(c)
+            )
             return f"(SELECT {', '.join(values)} FROM {rows or table.relation} AS i)"
         return rows
 
@@ -106,7 +107,9 @@ def with_cure(message: str, error: StatementError, table: SelectTable, lineage: 
     typed = [column for other in inputs for column in as_input(other).source_types if column in table.query.words]
     if not typed or error.code not in ("42883", "42804", "42846", "22P02", "22007"):
         return message
-    return f"{message}. An extract's or a feed's column is read in its declared type; for its text, write {typed[0]}::text"
+    return (
+        f"{message}. An extract's or a feed's column is read in its declared type; for its text, write {typed[0]}::text"
+    )
 
 
 def cast_function(type_name: str) -> str:

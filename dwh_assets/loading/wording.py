@@ -34,7 +34,9 @@ def describe(table: Table, finding: Finding) -> str:
         return f"{start}: {name} fails: {finding.cause}."
     counted = "1 row fails" if finding.rows == 1 else f"{finding.rows:,} rows fail"
     problems = ", ".join(problem for problem, rows in finding.figures.items() if problem and rows)
-    keys = [_identify(row, table.natural_key) for row in finding.sample[:_KEYS_SHOWN]] + ["..."] * (finding.rows > _KEYS_SHOWN)
+    keys = [_identify(row, table.natural_key) for row in finding.sample[:_KEYS_SHOWN]] + ["..."] * (
+        finding.rows > _KEYS_SHOWN
+    )
     return f"{start}: {counted} {name}{f': {problems}' if problems else ''} ({'; '.join(dict.fromkeys(keys))})."
 
 

@@ -69,7 +69,9 @@ def _result_columns(session: Session, select: str) -> Sequence[Any]:
 
 
 def enum_labels(session: Session, select: str) -> dict[str, list[str]]:
-    labels = dict(session.rows("SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1"))
+    labels = dict(
+        session.rows("SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1")
+    )
     return {c.name: labels[c.type_code] for c in _result_columns(session, select) if c.type_code in labels}
 
 

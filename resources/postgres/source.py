@@ -11,7 +11,7 @@ from datetime import date
 
 from resources.errors import DwhError
 from resources.postgres import readers
-from resources.postgres.catalog import enum_labels, describe, relations, result_types
+from resources.postgres.catalog import describe, enum_labels, relations, result_types
 from resources.postgres.pool import Pool
 from resources.postgres.session import Server, Session, StatementError
 from resources.postgres.source_sql import SourceSql

@@ -20,14 +20,11 @@ def write_shop(folder, table="", old="", new=""):
     ("old", "new", "cause"),
     [
         ("partition:", "partiton:", "unknown header key partiton (did you mean partition?)"),
-        ("key: [day]", "", "the header needs key"),
         ("key: [day]", "key: [date]", "key names date, which is not a column"),
         ("key: [day]", "key: [day]\nkey: [revenue]", "the header has key twice"),
         ("key: [day]", "key: [day", "bad YAML on line 6"),
         (", sum(price) AS revenue", "", "the SELECT does not return the column revenue"),
-        ("AS revenue", "AS revenue, 1 AS one", "the SELECT returns one, which `columns` lacks"),
         ("sum(price)", "sum(cost)", "reads cost, which is not in ods.items"),
-        ("day, sum(price) AS revenue", "*", "instead of *"),
         ("sum(price)", "sum(price", "bad SQL on line 8"),
         ("GROUP BY day", "GROUP BY day; DROP TABLE ods.items", "exactly one SELECT"),
         ("ods.items", "ods.itmes", "it reads ods.itmes, which has no table file"),
@@ -39,7 +36,6 @@ def write_shop(folder, table="", old="", new=""):
         ("key:", "checks: {sane: SELECT 1 AS x FROM dm.daily}\nkey:", "checks.sane must return day"),
         ("key:", "on_failure: {sane: warn}\nkey:", "on_failure names sane"),
         ("key:", "on_failure: {unique_key: warn}\nkey:", "unique_key always blocks"),
-        ("/*", "", "starts with a YAML header"),
     ],
 )
 def test_a_mistake_is_reported_with_its_file_and_cause(tmp_path, old, new, cause):

@@ -1,5 +1,6 @@
-"""After real syncs of random changes, tables of random SELECTs equal those SELECTs run from scratch."""
+"""After real syncs of random changes, files with nothing but a random SELECT equal that SELECT run from scratch."""
 
+import itertools
 import os
 import random
 from collections import Counter
@@ -8,7 +9,7 @@ import psycopg2
 
 from dwh_assets.loading.inputs.select import follow, scratch, transform
 from dwh_assets.loading.outputs.warehouse import load
-from tests.analysis.random_selects import COLUMNS, TABLES, TYPES, Composer, random_change, random_insert
+from tests.analysis.random_selects import COLUMNS, TABLES, Composer, random_change, random_insert
 from tests.shop import table_file
 
 # Tables at a time, and how many times.
@@ -18,21 +19,12 @@ TYPED = "columns:\n" + "".join(f"  {name}: {type_name}\n" for name, type_name in
 ON_DELETE = dict(zip(TABLES, ("remove", "mark", "keep_history"), strict=True))
 
 
-def keyed(select):
-    """The SELECT with a number for each of its equal rows, since a random one has no key."""
-    names = list(select.columns)
-    typed = ", ".join(f"{name}::{TYPES[kind]}" for name, kind in select.columns.items())
-    listed = ", ".join(names)
-    row_key = f"ROW({listed})::text || row_number() OVER (PARTITION BY {listed})"
-    return f"SELECT {row_key} AS row_key, {listed} FROM (SELECT {typed} FROM ({select.sql}) AS raw) AS typed"
-
-
 def accepted_selects(site, rng):
-    composer = Composer(rng, "ods")
+    composer = Composer(rng, "seen")
     while True:
         select = composer.query()
         try:
-            site.rows(f"EXPLAIN {keyed(select)}")
+            site.rows(f"EXPLAIN {select.sql}")
         except psycopg2.Error:
             continue
         yield select
@@ -69,11 +61,10 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
 
     for batch in range(BATCHES):
         selects = dict(zip((f"t{batch}_{n}" for n in range(BATCH)), accepted_selects(site, rng), strict=False))
-        files = {}
-        for name, select in selects.items():
-            columns = "".join(f"  {column}: {TYPES[kind]}\n" for column, kind in select.columns.items())
-            files[f"dm__{name}"] = table_file(f"key: [row_key]\ncolumns:\n  row_key: text\n{columns}*/ {keyed(select)}")
-        site.define(**files)
+        # Half of them read the first table's extract, which is stored as text.
+        layers = itertools.cycle(("stg", "ods"))
+        files = {name: select.sql.replace("seen.a", f"{next(layers)}.a") for name, select in selects.items()}
+        site.define(**{f"dm__{name}": text.replace("seen.", "ods.") for name, text in files.items()})
         site.sync()
         for publishes in (1, 2, 1):
             for _ in range(publishes):
@@ -81,9 +72,10 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
                 site.sync(*(f"+ods.{name}" for name in TABLES))
             site.sync()
             for name, select in selects.items():
-                expected = site.rows(keyed(select).replace("ods.", "seen."))
-                published = site.rows(f"SELECT row_key, {', '.join(select.columns)} FROM dm.{name}")
+                expected = site.rows(select.sql)
+                published = site.rows(f"SELECT {', '.join(select.columns)} FROM dm.{name}")
                 assert Counter(published) == Counter(expected), select.sql
+        assert site.days("held") == set()
         for name in selects:
             (site.folder / f"sql/dm/{name}.sql").unlink()
             site.rows(f"DROP TABLE dm.{name}")

@@ -86,10 +86,11 @@ SHAPES = {
         "hash: text, customer_id: integer, code: text",
         "SELECT md5(customer_id || code) AS hash, customer_id, code, count(*) AS n FROM ods.orders GROUP BY 2, 3",
     ),
+    "days_of_extract": ("day: date", "SELECT at::date AS day, sum(amount) AS n FROM stg.orders GROUP BY 1"),
     "of_extracts": (
         "id: integer",
-        """SELECT c.id::integer AS id, count(o.id) AS n FROM stg.customers AS c
-        LEFT JOIN stg.orders AS o ON o.customer_id::integer = c.id::integer GROUP BY 1""",
+        """SELECT c.id, count(o.id) AS n FROM stg.customers AS c
+        LEFT JOIN stg.orders AS o ON o.customer_id = c.id GROUP BY 1""",
     ),
 }
 RULE = (

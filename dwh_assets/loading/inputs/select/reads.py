@@ -44,10 +44,10 @@ def refuse_ordered_enums(table: SelectTable, catalog: Catalog, detector: ChangeD
             for name, labels in detector.enums(catalog.get(extract, SourceTable)).items():
                 if (extract, name) in extracted and labels != sorted(labels):
                     column = extracted[extract, name][1]
+                    position = f"array_position(ARRAY[{', '.join(map(literal, labels))}], {column})"
                     raise DwhError(
-                        f"its SELECT orders or compares {column}, which is an enum in the source and text here. For the "
-                        f"source's order, write array_position(ARRAY[{', '.join(map(literal, labels))}], {column}), and "
-                        f"compare it with a position. For the alphabet's, write {column}::text."
+                        f"its SELECT orders or compares {column}, which is an enum in the source and text here. "
+                        f"For the source's order, use {position}. For the alphabet's, write {column}::text."
                     )
 
 

@@ -16,7 +16,6 @@ from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.select.comparison import SourceComparison
 from dwh_assets.loading.inputs.select.follow import Follower
 from dwh_assets.loading.inputs.select.reads import refuse_ordered_enums, unreadable_values
-from resources.errors import DwhError
 from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import STAGE, Candidate, Writer
@@ -27,6 +26,7 @@ from dwh_assets.loading.selector import Selector, with_cure
 from dwh_assets.loading.state import rejects, results
 from dwh_assets.loading.state.change_log import Change, unseen
 from dwh_assets.loading.state.ledger import Ledger
+from resources.errors import DwhError
 from resources.postgres.session import StatementError
 from resources.sql import NO_DAY
 
@@ -76,7 +76,9 @@ class Transform:
             writer.scratch(STAGE, lenient.within(self.table.query, scope, with_bad_values=True))
         except StatementError as error:
             raise self._explained(error) from None
-        return replace(staging, has_bad_values=True, unreadable=unreadable_values(writer.session, self.table, self.catalog))
+        return replace(
+            staging, has_bad_values=True, unreadable=unreadable_values(writer.session, self.table, self.catalog)
+        )
 
     def _explained(self, error: StatementError) -> DwhError:
         message = with_cure(str(error), error, self.table, self.catalog.lineage)
