@@ -15,7 +15,7 @@ from dwh_assets.analysis.terms import Field, Term
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.lineage import as_input
-from dwh_assets.catalog.table import SelectTable
+from dwh_assets.catalog.table import SelectTable, WarehouseTable
 
 
 @cache
@@ -57,7 +57,8 @@ def inferred_indexes(table: SelectTable, catalog: Catalog) -> list[InferredIndex
     for check in checks_of(table, catalog):
         with suppress(NotUnderstoodError):
             lookups += result_of_rule(check.query, catalog).lookups() if isinstance(check, QueryRule) else []
-    return sorted({index for lookup in lookups for index in lookup.indexes()})
+    own = (lookup for lookup in lookups if catalog.get(lookup.table.name, WarehouseTable).is_stored)
+    return sorted({index for lookup in own for index in lookup.indexes()})
 
 
 def explanation(table: SelectTable, catalog: Catalog) -> list[str]:
