@@ -1,6 +1,7 @@
 """Resolves the names in one expression, and tells what kind of expression it is."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -237,6 +238,16 @@ def name_of_output(node: exp.Expr) -> str:
     if isinstance(node, exp.Subquery) and node.selects:
         return name_of_output(node.selects[0])
     return (function_name(node) or "?column?").rpartition(".")[2]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A column without a name is called after its position, as column_3, and a second `sum` becomes sum_2."""
+    given = [f"column_{n}" if name == "?column?" else name for n, name in enumerate(names, 1)]
+    found: list[str] = []
+    for name in given:
+        numbered = (f"{name}_{n}" for n in itertools.count(2))
+        found.append(next(one for one in numbered if one not in given + found) if name in found else name)
+    return found
 
 
 def _operand_of_in(node: exp.Expr) -> exp.Expr | None:

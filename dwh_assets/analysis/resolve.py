@@ -7,7 +7,7 @@ from sqlglot import TokenType, exp
 
 from dwh_assets.analysis import functions
 from dwh_assets.analysis.copies import originals, read_by_type
-from dwh_assets.analysis.expressions import Columns, Names, Reader, name_of_output, unwrapped
+from dwh_assets.analysis.expressions import Columns, Names, Reader, distinct_names, name_of_output, unwrapped
 from dwh_assets.analysis.plan import (
     Expression,
     Input,
@@ -57,11 +57,7 @@ def resolve(query: Query, inputs: Mapping[str, Input]) -> Plan:
     root.span = 0, len(query.text)
     own = {one for scan in root.scans for one in scan.fields if one.name in scan.table.hidden}
     shown = [one for one in root.fields if not _is_starred_from(one, own)]
-    outputs = {one.name: one for one in shown}
-    if len(outputs) < len(shown):
-        raise NotUnderstoodError(
-            f"two columns called {next(one.name for one in shown if outputs[one.name] is not one)}"
-        )
+    outputs = dict(zip(distinct_names(one.name for one in shown), shown, strict=True))
     withs = [span for clause in query.tree.find_all(exp.With) if (span := span_of(clause))]
     return Plan(query.text, root, outputs, withs, resolver.foreign_functions)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from dwh_assets.analysis.expressions import name_of_output
+from dwh_assets.analysis.expressions import distinct_names, name_of_output
 from dwh_assets.analysis.functions import INTEGERS, UNKNOWN, plain_type
 from dwh_assets.analysis.keys import inferred_key
 from dwh_assets.analysis.plan import NotUnderstoodError
@@ -17,14 +17,14 @@ def leaves_out_something(table: Table) -> bool:
     if not isinstance(table, SelectTable) or table.query is None:
         return False
     columns, tree = table.header.columns, table.query.tree
-    named = {*filter(None, [table.surrogate_key]), *map(name_of_output, tree.selects)}
+    named = {*filter(None, [table.surrogate_key]), *distinct_names(map(name_of_output, tree.selects))}
     return not table.header.key or tree.is_star or any(name not in columns or not columns[name].type for name in named)
 
 
 def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
     """The table with all its columns. Their types are a guess until `with_types`. Raises ValueError with the cause."""
     header, tree = table.header, table.query.tree
-    names, guessed, key = list(map(name_of_output, tree.selects)), {}, header.key
+    names, guessed, key = distinct_names(map(name_of_output, tree.selects)), {}, header.key
     try:
         plan = lineage.plan(table.query)
         names, key = list(plan.outputs), key or inferred_key(plan)
@@ -32,8 +32,6 @@ def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
     except NotUnderstoodError as error:
         if tree.is_star:
             raise ValueError(f"name the SELECT's columns: * cannot be expanded because of {error}") from None
-    if "?column?" in names or len(set(names)) < len(names):
-        raise ValueError("each column of the SELECT needs a name of its own; add AS")
     if missing := [name for name in header.columns if name not in (*names, table.surrogate_key)]:
         raise ValueError(f"the SELECT does not return the column {missing[0]}")
     if table.surrogate_key in names:

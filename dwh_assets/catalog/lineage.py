@@ -9,6 +9,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage as traced_by_sqlglot
 from sqlglot.schema import MappingSchema
 
+from dwh_assets.analysis.expressions import distinct_names, name_of_output
 from dwh_assets.analysis.functions import INTEGERS, is_built_in, plain_type
 from dwh_assets.analysis.lineage import Origin, lineage
 from dwh_assets.analysis.plan import Input, NotUnderstoodError, Plan
@@ -43,6 +44,15 @@ class Lineage:
         if isinstance(found := self._plans[query], NotUnderstoodError):
             raise NotUnderstoodError(*found.args)
         return found
+
+    def column_names(self, query: Query) -> list[str]:
+        """A name for each column that the server returns, which includes the loader's own that a `*` has brought."""
+        try:
+            plan = self.plan(query)
+        except NotUnderstoodError:
+            return distinct_names(map(name_of_output, query.tree.selects))
+        names = {one: name for name, one in plan.outputs.items()}
+        return [names.get(one, f"_unused_{n}") for n, one in enumerate(plan.root.fields)]
 
     def origins(self, table: Table) -> dict[str, list[Origin]]:
         """By column. SQL that cannot be traced has no lineage, and loads all the same."""

@@ -6,7 +6,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from asset_checks.check import RowCheck
-from dwh_assets.analysis.expressions import name_of_output
+from dwh_assets.analysis.expressions import distinct_names, name_of_output
 from dwh_assets.analysis.functions import UNKNOWN
 from dwh_assets.analysis.query import Query, is_select, name_of, parse
 from dwh_assets.catalog.catalog import Catalog
@@ -99,12 +99,12 @@ def _in_select(table: SourceTable | SelectTable) -> Iterator[str]:
         raise ValueError("the SELECT after the header is missing")
     if isinstance(table, SelectTable) and table.fixed_version:
         return
-    outputs = list(map(name_of_output, table.query.tree.selects))
+    outputs = distinct_names(map(name_of_output, table.query.tree.selects))
     declared = [name for name in table.header.columns if name != table.surrogate_key]
     if table.query.tree.is_star:
         yield "name the SELECT's columns instead of *"
         return
-    if len({*outputs} - {"?column?"}) != len(outputs):
+    if isinstance(table, SourceTable) and len({*filter(None, table.query.outputs)}) != len(outputs):
         yield "each column of the SELECT needs a name of its own; add AS"
     yield from (f"the SELECT does not return the column {name}" for name in declared if name not in outputs)
     yield from (f"the SELECT returns {name}, which `columns` lacks" for name in outputs if name not in declared)

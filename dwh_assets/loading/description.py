@@ -14,7 +14,7 @@ from dwh_assets.loading.selector import resolved, with_cure
 from resources.errors import UsageError
 from resources.postgres.catalog import result_types
 from resources.postgres.session import Session, StatementError, is_refusal
-from resources.sql import quote
+from resources.sql import listed, quote
 
 _described: WeakKeyDictionary[Catalog, Catalog] = WeakKeyDictionary()
 
@@ -44,7 +44,8 @@ def _types(table: SelectTable, lineage: Lineage, session: Session) -> dict[str, 
             nulls = ", ".join(f"NULL::{column.type} AS {quote(name)}" for name, column in other.stored.items())
             stand_ins[other.name] = f"(SELECT {nulls} OFFSET 0)"
     try:
-        types = result_types(session, resolved(table.query, lineage, stand_ins))
+        select, names = resolved(table.query, lineage, stand_ins), lineage.column_names(table.query)
+        types = result_types(session, f"SELECT * FROM ({select}) AS raw ({listed(names)})")
     except StatementError as error:
         if not is_refusal(error) and not error.is_bad_name:
             raise

@@ -45,7 +45,7 @@ class Selector:
         is_own = isinstance(table, SelectTable) and query is table.query
         names = (name for name in table.staged if (name not in table.own_columns if is_own else name in query.outputs))
         types = {name: table.staged[name].type for name in names}
-        selects = []
+        selects, returned = [], self.catalog.lineage.column_names(query) if is_own else []
         for one in scope.passes(self.table.day):
             narrowed = one.part.selects.get(query.text) if one.part else None
             select, casts = narrowed or self.resolve(query.text), {}
@@ -54,7 +54,7 @@ class Selector:
                 steps = {name: (first_casts.get(name), types[name]) for name in types}
                 casts = {name: [cast_function(t) for t in steps[name] if t and t != "text"] for name in steps}
             where = f"{one.holds} AND {one.in_no_other}"
-            selects.append(SQL.one_pass(select, types, casts, where, with_bad_values, bool(narrowed)))
+            selects.append(SQL.one_pass(select, returned, types, casts, where, with_bad_values, bool(narrowed)))
         united = "\nUNION ALL\n".join(selects)
         if is_own and table.own_columns:
             united = SQL.with_row_key(united, table.natural_key, types)

@@ -14,7 +14,7 @@ END
 {%- endmacro %}
 
 {# A narrowed SELECT starts from just the part's rows. Its filter would then only upset the order of joins. #}
-{% macro one_pass(select, types, casts, where, with_bad_values, filters_last) %}
+{% macro one_pass(select, returned, types, casts, where, with_bad_values, filters_last) %}
 SELECT * FROM (
     SELECT
     {% for name, type in types.items() %}
@@ -23,7 +23,7 @@ SELECT * FROM (
     {% if with_bad_values %}
         , {{ first_bad(types, casts, false) }} AS _bad_column, {{ first_bad(types, casts, true) }} AS _raw_value
     {% endif %}
-    FROM ({{ select.lstrip() }}) AS raw {{ 'OFFSET 0' if filters_last }}
+    FROM ({{ select.lstrip() }}) AS raw {% if returned %}({{ returned | listed }}){% endif %} {{ 'OFFSET 0' if filters_last }}
 ) AS q
 WHERE {{ where }}
 {% endmacro %}

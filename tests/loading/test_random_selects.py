@@ -3,12 +3,14 @@
 import itertools
 import os
 import random
+import re
 from collections import Counter
 
 import psycopg2
 
 from dwh_assets.loading.inputs.select import follow, scratch, transform
 from dwh_assets.loading.outputs.warehouse import load
+from resources.errors import DwhError
 from tests.analysis.random_selects import COLUMNS, TABLES, Composer, random_change, random_insert
 from tests.shop import table_file
 
@@ -28,6 +30,19 @@ def accepted_selects(site, rng):
         except psycopg2.Error:
             continue
         yield select
+
+
+def sync(site, selects):
+    """Greenplum's planner breaks down on some valid SELECTs, even whole. Their tables are given up."""
+    while True:
+        try:
+            return site.sync()
+        except DwhError as error:
+            if not (failed := re.match(r"dm\.(\w+): .*\(\w+\.c:\d+\)", str(error))):
+                raise
+            print(f"Given up: {error}")
+            (site.folder / f"sql/dm/{failed[1]}.sql").unlink()
+            del selects[failed[1]]
 
 
 def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
@@ -65,12 +80,12 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
         layers = itertools.cycle(("stg", "ods"))
         files = {name: select.sql.replace("seen.a", f"{next(layers)}.a") for name, select in selects.items()}
         site.define(**{f"dm__{name}": text.replace("seen.", "ods.") for name, text in files.items()})
-        site.sync()
+        sync(site, selects)
         for publishes in (1, 2, 1):
             for _ in range(publishes):
                 site.source(";".join(random_change(rng, name) for name in TABLES for _ in range(rng.randint(1, 2))))
                 site.sync(*(f"+ods.{name}" for name in TABLES))
-            site.sync()
+            sync(site, selects)
             for name, select in selects.items():
                 expected = site.rows(select.sql)
                 published = site.rows(f"SELECT {', '.join(select.columns)} FROM dm.{name}")

@@ -50,8 +50,6 @@ def test_a_key_is_inferred_only_where_it_can_be_proved(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("SELECT id + 1 FROM ods.orders", "needs a name of its own"),
-        ("SELECT * FROM ods.orders, ods.items", "two columns called day"),
         ("SELECT * FROM ods.orders, own(id)", "cannot be expanded because of the columns of own in FROM"),
         ("/* on_delete: mark */ SELECT * FROM ods.orders", "needs `key`"),
         ("/* columns: {cost: {doc: Gone}} */ SELECT * FROM ods.orders", "does not return the column cost"),
@@ -71,13 +69,13 @@ def test_plain_selects_get_the_types_of_the_server_and_follow_changes(site):
         "spent": """/*\npartition: day\ncolumns: {total: {type: numeric(12,1), doc: Rounded}}\n*/
             SELECT o.placed_at::date AS day, nullif(customer, 'c1') AS who, sum(price) AS total, max(order_id), array_agg(DISTINCT line) AS lines
             FROM dm.typed AS o JOIN stg.items AS i ON i.order_id = o.id GROUP BY 1, 2""",
-        "bag": "SELECT customer, line, 'item' AS kind FROM dm.typed JOIN ods.items ON order_id = id",
+        "bag": "SELECT customer, line, 'item', line FROM dm.typed JOIN ods.items ON order_id = id",
     }
     shop.create(site).define(**{f"dm__{name}": select for name, select in selects.items()})
     assert {name: site.value(TYPES, f"dm.{name}") for name in selects} == {
         "typed": "id integer, placed_at timestamp with time zone, customer text, quantity text",
         "spent": "day date, who text, total numeric(12,1), max integer, lines integer[]",
-        "bag": "customer text, line integer, kind text",
+        "bag": "customer text, line integer, column_3 text, line_2 integer",
     }
     joined = "FROM orders JOIN items ON order_id = id"
     for change in ("SELECT 1", "UPDATE orders SET customer = 'c1' WHERE id = 10; DELETE FROM items WHERE order_id = 6"):
