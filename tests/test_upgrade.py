@@ -130,6 +130,7 @@ def test_a_released_home_opens_whole_and_goes_on_loading(released_home):
 
     assert "--draft" not in site.dwh("migrate").stdout
     assert kept(site) == before
+    assert site.value("SELECT lower('ÉVORA')") == "évora"
     site.dwh("sync")
     assert kept(site) == before
     settings = Project.open().settings

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dwh_assets.analysis import functions
+from dwh_assets.analysis.letters import is_wrapper
 from dwh_assets.analysis.plan import Expression, NotUnderstoodError, Relation, Scan, Subquery
 from dwh_assets.analysis.syntax import Span, function_name, span_of
 from dwh_assets.analysis.terms import Comparison, Field, Term
@@ -224,7 +225,7 @@ class _Found:
 def unwrapped(node: exp.Expr) -> exp.Expr:
     while isinstance(node, exp.Paren | exp.Alias | exp.Ordered | exp.Where | exp.Having):
         node = node.this
-    return node
+    return unwrapped(node.expressions[0]) if is_wrapper(node) else node
 
 
 def name_of_output(node: exp.Expr) -> str:
@@ -291,6 +292,8 @@ def _shows_spelling(node: exp.Expr, found: _Found) -> bool:
 def _strict(node: exp.Expr, found: _Found) -> Iterator[Field]:
     if (value := found.value(node)) and value.term:
         yield from value.term.strict
+    elif is_wrapper(node):
+        yield from _strict(node.expressions[0], found)
     elif isinstance(node, exp.Paren | exp.Cast | exp.Neg | exp.Not | exp.Trim | exp.AtTimeZone):
         yield from _strict(node.this, found)
     elif type(node) in _STRICT_OPERATORS or function_name(node) in functions.STRICT:

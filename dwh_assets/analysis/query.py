@@ -101,9 +101,13 @@ def is_select(text: str) -> bool:
     return text.lstrip("( \n").lower().startswith(("select ", "select\n", "with ", "with\n"))
 
 
-@cache
 def parse(text: str, dialect: str = "postgres") -> Query:
     """Raises ValueError with the cause. Positions in it count from the start of `text`."""
+    return _parsed(text, dialect)
+
+
+@cache
+def _parsed(text: str, dialect: str) -> Query:
     engine = sqlglot.Dialect.get_or_raise(dialect)
     try:
         tokens = engine.tokenize(text)

@@ -7,23 +7,31 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field
 
 from dwh_assets.analysis.lineage import copied_from
 from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.analysis.query import sql_name_of
-from dwh_assets.catalog.header import Interval, Reference, Strict
+from dwh_assets.catalog.header import Grants, Interval, Reference, Strict, Tags
 from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.unstored import ExternalTable
 from resources.errors import UsageError
 from resources.source import SourceQuery
 
 T = TypeVar("T", bound=Table)
 
 
-class ProjectFile(Strict):
+class Defaults(Strict):
+    """What sql/project.yaml gives to all tables, or to those of one layer."""
+
+    tags: Tags = ()
+    grants: Grants | None = None
+
+
+class ProjectFile(Defaults):
     """sql/project.yaml: defaults that a table file may override."""
 
     owner: str | None = None
@@ -31,6 +39,8 @@ class ProjectFile(Strict):
     days_ahead: int = Field(default=90, ge=0, le=1000)
     # How often the sensor recomputes a table whose SELECT is volatile.
     refresh_every: Interval = timedelta(hours=1)
+    layers: dict[str, Defaults] = Field(default_factory=dict)
+    vars: dict[str, Any] = Field(default_factory=dict)
     greenplum: dict[str, str] = Field(default_factory=dict)
     clickhouse: dict[str, str] = Field(default_factory=dict)
 
@@ -165,6 +175,18 @@ class Catalog:
 
     def owner(self, table: Table) -> str | None:
         return table.header.owner or self.project.owner
+
+    def tags(self, table: Table) -> dict[str, str]:
+        layer = self.project.layers.get(table.layer, self.project)
+        return dict(tag.partition("=")[::2] for tag in (*self.project.tags, *layer.tags, *table.header.tags))
+
+    def roles_granted(self, table: Table) -> tuple[str, ...]:
+        """The nearest declaration replaces the others, so that one table or layer can be kept from a role."""
+        if not isinstance(table, WarehouseTable) or isinstance(table, ExternalTable):
+            return ()
+        layer = self.project.layers.get(table.layer, self.project)
+        grants = table.header.grants or layer.grants or self.project.grants
+        return grants.select if grants else ()
 
     def refresh_every(self, table: Table) -> timedelta:
         return (isinstance(table, WarehouseTable) and table.header.refresh_every) or self.project.refresh_every

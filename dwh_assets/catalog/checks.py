@@ -16,6 +16,7 @@ from asset_checks.subject import Parent
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
 from asset_checks.versions import SoundHistory
 from asset_checks.volume import SteadyVolume
+from dwh_assets.analysis.letters import in_default_collation
 from dwh_assets.analysis.query import is_select, parse
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.header import Quarantine, Reference
@@ -93,9 +94,13 @@ def _business_rules(table: WarehouseTable) -> Iterator[Check]:
     for name, rule in table.header.checks.items():
         if is_select(rule):
             reads = tuple(other for other in parse(rule).tables if other != table.name)
-            yield QueryRule(name=name, description=f"No row is returned by: {rule}", query=rule, reads=reads)
+            yield QueryRule(
+                name=name, description=f"No row is returned by: {rule}", query=in_default_collation(rule), reads=reads
+            )
         else:
-            yield Predicate(name=name, description=rule, rule=rule)
+            yield Predicate(
+                name=name, description=rule, rule=in_default_collation(f"SELECT {rule}").removeprefix("SELECT ")
+            )
 
 
 def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
@@ -108,12 +113,17 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
         if query := _same_keys_query(table, catalog):
             description = f"The same keys, and as many, as: {table.header.same_keys_as}"
             yield SameKeys(
-                description=description, query=query, columns=parse(query).outputs, reads=parse(query).tables
+                description=description,
+                query=in_default_collation(query),
+                columns=parse(query).outputs,
+                reads=parse(query).tables,
             )
         for name, totals in table.header.adds_up.items():
             description = f"The sums of {', '.join(totals.sums)} equal those of: {totals.to}"
             reads = parse(totals.to).tables
-            yield AddsUp(name=name, description=description, query=totals.to, sums=totals.sums, reads=reads)
+            yield AddsUp(
+                name=name, description=description, query=in_default_collation(totals.to), sums=totals.sums, reads=reads
+            )
         if own := table.header.matches_source:
             yield MatchesSource(
                 description=f"Each month's {', '.join(own.sums)} are within {own.within_share:%} or "

@@ -1,7 +1,7 @@
 """What the YAML comment of a table file may say."""
 
 import re
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -25,6 +25,26 @@ def _interval(written: object) -> timedelta:
     return timedelta(seconds=int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2][0]])
 
 
+def _one_or_more(written: object) -> object:
+    return [written] if isinstance(written, str) else written
+
+
+def _tag(written: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,63}(=[\w.-]{1,63})?", written, re.ASCII):
+        raise ValueError(
+            f"{written!r} is no tag: write NAME or NAME=VALUE, each of up to 63 of A-Z, a-z, 0-9, _, . and -"
+        )
+    return written
+
+
+def _beginning(written: str) -> str:
+    if written != "-infinity" and date.fromisoformat(written) >= date.today():
+        raise ValueError("write -infinity, or a day in the past")
+    return written
+
+
+Tags = Annotated[tuple[Annotated[str, AfterValidator(_tag)], ...], BeforeValidator(_one_or_more)]
+Role = Annotated[str, StringConstraints(min_length=1), AfterValidator(lambda n: "public" if n == "PUBLIC" else n)]
 Interval = Annotated[timedelta, BeforeValidator(_interval)]
 CheckName = Annotated[str, StringConstraints(pattern=r"^[a-z_][a-z0-9_]*$")]
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -32,6 +52,12 @@ Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Grants(Strict):
+    """Only the loader writes, so there is no other privilege to give."""
+
+    select: Annotated[tuple[Role, ...], BeforeValidator(_one_or_more)] = ()
 
 
 class Column(Strict):
@@ -93,6 +119,7 @@ class Header(Strict):
 
     description: str = ""
     owner: str | None = None
+    tags: Tags = ()
     key: tuple[str, ...] = ()
     partition: str | None = None
     columns: dict[str, Column]
@@ -113,6 +140,7 @@ class WarehouseHeader(Header):
     checks: dict[CheckName, str] = {}
     on_failure: dict[str, Literal["block", "warn"] | Quarantine] = {}
     refresh_every: Interval | None = None
+    grants: Grants | None = None
 
 
 class SourceHeader(WarehouseHeader):
@@ -133,6 +161,7 @@ class SelectHeader(WarehouseHeader):
     columns: dict[str, SelectColumn] = {}  # type: ignore[assignment]
     surrogate_key: str | None = None
     on_delete: Literal["remove", "mark", "keep_history"] | None = None
+    first_valid_from: Annotated[str, AfterValidator(_beginning)] | None = None
     versions: Versions | None = None
     same_keys_as: str | None = None
     adds_up: dict[CheckName, Totals] = {}

@@ -9,6 +9,7 @@ from dwh_assets.catalog.catalog import Catalog, ProjectFile
 from dwh_assets.catalog.inference import completed, leaves_out_something
 from dwh_assets.catalog.inlining import with_views_put_in
 from dwh_assets.catalog.lineage import Lineage
+from dwh_assets.catalog.macros import Macros, macro_files
 from dwh_assets.catalog.reader import explain, read_table, read_yaml
 from dwh_assets.catalog.table import SelectTable, Table
 from dwh_assets.catalog.unstored import ViewTable, made_by_migrations
@@ -39,14 +40,22 @@ def load_catalog(project: Path) -> Catalog:
         if mistakes:
             raise UsageError("\n".join(f"{path.relative_to(folder.parent)}: {cause}." for path, cause in mistakes))
 
+    project_file, shared = _project_file(folder / "project.yaml"), macro_files(folder)
+    macros = Macros(project_file.vars, shared)
+    for path, text in shared.items():
+        try:
+            macros.define(path, text)
+        except ValueError as error:
+            mistakes.append((path, str(error)))
+    stop_at_mistakes()
     for path in sorted(folder.glob("*/**/*.sql")):
         layer = path.relative_to(folder).parts[0]
-        if layer in _NOT_TABLES or path.name.startswith("."):
+        if layer in _NOT_TABLES or path.name.startswith(".") or path in shared:
             continue
         try:
             if layer in _OWN_SCHEMAS:
                 raise ValueError(f"the schema {layer} holds the warehouse's own records; use another folder")
-            table = read_table(path, folder)
+            table = read_table(path, folder, macros)
             if table.name in tables:
                 raise ValueError(f"{table.name} is also defined by {tables[table.name].path.relative_to(folder)}")
             tables[table.name] = table
@@ -55,12 +64,13 @@ def load_catalog(project: Path) -> Catalog:
             mistakes += [(path, cause) for cause in find(table)]
         except ValueError as error:
             mistakes.append((path, str(error)))
-    project_file = _project_file(folder / "project.yaml")
     stop_at_mistakes()
     if undeclared := {name for table in tables.values() for name in table.reads} - tables.keys():
         tables |= {view.name: view for view in made_by_migrations(folder) if view.name in undeclared}
     for table in tables.values():
         mistakes += [(table.path, _NO_FILE.format(name)) for name in table.reads if name not in tables]
+    for layer in sorted(project_file.layers.keys() - {table.layer for table in tables.values()}):
+        mistakes.append((folder / "project.yaml", f"layers names {layer}, which has no table file"))
     views = {name: table for name, table in tables.items() if isinstance(table, ViewTable)}
     for table in list(tables.values()):
         try:

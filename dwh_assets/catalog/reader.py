@@ -8,10 +8,12 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from dwh_assets.analysis.letters import in_default_collation
 from dwh_assets.analysis.query import parse
 from dwh_assets.catalog import clickhouse
 from dwh_assets.catalog.feeds import FeedHeader, FeedTable
 from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
+from dwh_assets.catalog.macros import Macros
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
 from dwh_assets.catalog.unstored import ExternalHeader, ExternalTable, ViewHeader, ViewTable
 
@@ -62,7 +64,7 @@ def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
     return SelectTable, SelectHeader
 
 
-def read_table(path: Path, sql_folder: Path) -> Table:
+def read_table(path: Path, sql_folder: Path, macros: Macros) -> Table:
     """Raises ValueError with the cause."""
     name = f"{path.relative_to(sql_folder).parts[0]}.{path.stem}"
     if not re.fullmatch(r"[a-z_][a-z0-9_]*\.[a-z_][a-z0-9_]*", name) or len(name) > _LONGEST_NAME:
@@ -71,7 +73,7 @@ def read_table(path: Path, sql_folder: Path) -> Table:
     parts = _FILE.match(text)
     declared, select = {}, text
     if parts and _HEADER_LINE.search(parts["header"]):
-        declared = read_yaml("\n" * text.count("\n", 0, parts.start("header")) + parts["header"])
+        declared = read_yaml(macros.in_header("\n" * text.count("\n", 0, parts.start("header")) + parts["header"]))
         # Blank lines stand for the header, so that line numbers in errors are those of the file.
         select = "\n" * text.count("\n", 0, parts.start("select")) + parts["select"]
     if not isinstance(declared, dict):
@@ -83,7 +85,10 @@ def read_table(path: Path, sql_folder: Path) -> Table:
         header = model.model_validate(declared)
     except ValidationError as error:
         raise ValueError(explain(error, [*model.model_fields, *Column.model_fields])) from None
-    return kind(name, path, header, parse(select, kind.dialect) if select.strip() else None)
+    if not (select := macros.in_select(select, backslash_escapes=kind.engine == "clickhouse")).strip():
+        return kind(name, path, header, None)
+    select = in_default_collation(select) if kind in (SelectTable, ViewTable) else select
+    return kind(name, path, header, parse(select, kind.dialect))
 
 
 def explain(error: ValidationError, known_keys: list[str]) -> str:

@@ -47,6 +47,8 @@ _DOCUMENTATION: dict[str, Any] = {
     "owner": True,
     "fresh_within_hours": True,
     "refresh_every": True,
+    "tags": True,
+    "grants": True,
     "columns": {"__all__": {"doc"}},
 }
 
@@ -151,6 +153,11 @@ class WarehouseTable(Table):
     @property
     def on_delete(self) -> str:
         return "remove"
+
+    @property
+    def first_valid_from(self) -> str | None:
+        """Of a history: where each key's first version begins, if not at the load that saw it."""
+        return None
 
     @cached_property
     def staged(self) -> dict[str, Column]:
@@ -312,6 +319,10 @@ class SelectTable(WarehouseTable):
     @property
     def surrogate_key(self) -> str | None:
         return self.header.surrogate_key
+
+    @property
+    def first_valid_from(self) -> str | None:
+        return self.header.first_valid_from
 
     @property
     def on_delete(self) -> str:

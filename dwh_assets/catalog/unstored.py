@@ -66,6 +66,8 @@ class ExternalTable(UnstoredTable):
         yield from super().mistakes()
         if self.query:
             yield "an external table has no SELECT, because another tool fills it"
+        if self.header.grants:
+            yield "remove grants, because an external table's owner gives them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +98,8 @@ class ViewTable(UnstoredTable):
                 yield f"the SELECT does not return the column {name}"
             if column.personal:
                 yield f"columns.{name}: write `personal` in the table that the value comes from; it reaches all readers"
-        if self.is_inline and (self.header.checks or self.references or self.header.not_empty):
-            yield "an inline query has no checks, because it never runs by itself; make it a view"
+        if self.is_inline and (self.header.checks or self.references or self.header.not_empty or self.header.grants):
+            yield "an inline query has no checks and no grants, because it never runs by itself; make it a view"
 
 
 def made_by_migrations(sql_folder: Path) -> Iterator[ExternalTable]:

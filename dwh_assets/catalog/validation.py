@@ -138,6 +138,8 @@ def _in_select_table(table: SelectTable) -> Iterator[str]:
         yield "key is the business key; leave the surrogate key out of it"
     if header.surrogate_key and table.on_delete == "remove":
         yield "a table with a surrogate key keeps its deleted rows; use on_delete: mark"
+    if header.first_valid_from and table.on_delete != "keep_history":
+        yield "first_valid_from needs on_delete: keep_history"
     if header.versions:
         bounds = [header.versions.valid_from, header.versions.valid_to]
         yield from _unknown("versions", [*header.versions.of, *bounds], header.columns)

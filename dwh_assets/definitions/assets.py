@@ -68,6 +68,7 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
         deps=[key_of(name) for name in table.reads],
         description=table.header.description or None,
         group_name=table.layer,
+        tags=catalog.tags(table),
         code_version=table.version,
         kinds={"sql", table.dialect},
         owners=[as_owner(owner)] if owner else None,

@@ -11,6 +11,7 @@ from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.description import described
 from dwh_assets.loading.state import migrated, pairing
+from dwh_assets.loading.state.grants import apply_grants
 from dwh_assets.project import Project
 from dwh_assets.schema import drift, migrations
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
@@ -30,9 +31,12 @@ def migrate_project(
 ) -> Iterator[Migration]:
     """Migrates the warehouse and then ClickHouse. The warehouse's lock keeps loads out until both are done."""
     consent = Consent(allow_data_loss)
+    if not project.settings.greenplum_dsn:
+        project.settings.embedded.learn_letters("warehouse")
     with project.engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
         yield from _migrate_warehouse(project, session, consent)
+        apply_grants(session, project.catalog)
         if read_series(project.catalog.folder / SERIES):
             with project.engines.clickhouse.session() as clickhouse:
                 if identity(clickhouse) is None:

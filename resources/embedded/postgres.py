@@ -44,6 +44,17 @@ AS_NOBODY = (
     "--securebits=+no_setuid_fixup",
 )
 
+# Texts sort by their bytes, which is fast, and this locale tells lower() and patterns what their letters are.
+LETTERS = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+# The indexes of an expression, of some rows, or of an extension's type such as citext.
+_REINDEX = """
+DO $$ DECLARE name regclass; BEGIN
+    FOR name IN SELECT indexrelid FROM pg_index
+        WHERE indexprs IS NOT NULL OR indpred IS NOT NULL OR 16384 <= ANY(indclass)
+    LOOP EXECUTE 'REINDEX INDEX ' || name; END LOOP;
+END $$
+"""
+
 
 class EmbeddedPostgres:
     """The cluster under `home/postgres`. Any number of processes may use it at once."""
@@ -63,6 +74,21 @@ class EmbeddedPostgres:
                     self._ensure_server()
                     self._ensure_database(database)
             return self._uri(database)
+
+    def learn_letters(self, database: str) -> None:
+        """Gives LETTERS to a database that was made with LC_CTYPE C. The order of its texts stays as it is."""
+        with self._explained():
+            update = "UPDATE pg_database SET datctype = %s WHERE datname = current_database() AND datctype = 'C'"
+            # Only a new session has the new locale.
+            for statement in (update, _REINDEX):
+                with (
+                    closing(psycopg2.connect(self.dsn(database))) as connection,
+                    connection,
+                    connection.cursor() as cursor,
+                ):
+                    cursor.execute(statement, [LETTERS] if statement is update else None)
+                    if not cursor.rowcount:
+                        return
 
     def is_running(self) -> bool:
         with self._explained():
@@ -115,8 +141,8 @@ class EmbeddedPostgres:
         draft.mkdir(mode=0o700)
         if os.geteuid() == 0:
             os.chown(draft, NOBODY, NOBODY)
-        initdb = find_programs() / "initdb"
-        self._run(draft, initdb, f"--username={SUPERUSER}", "--auth=trust", "--encoding=UTF8", "--locale=C")
+        initdb, locale = find_programs() / "initdb", ("--encoding=UTF8", "--locale=C", f"--lc-ctype={LETTERS}")
+        self._run(draft, initdb, f"--username={SUPERUSER}", "--auth=trust", *locale)
         with (draft / "postgresql.conf").open("a") as configuration:
             configuration.write("include '../settings.conf'\n")
         (self._folder / "identity").write_text(secrets.token_hex(16))

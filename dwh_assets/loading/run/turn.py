@@ -10,6 +10,7 @@ from dwh_assets.loading.change_detection import ChangeDetector
 from dwh_assets.loading.description import described
 from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.state.completeness import note_lineage
+from dwh_assets.loading.state.grants import apply_grants
 from dwh_assets.loading.state.ledger import Ledger
 from dwh_assets.schema.migrations import pending_in_warehouse
 from resources.engines import Engines
@@ -41,7 +42,14 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
         lock_until_close(session, "turn", on_wait)
         with _opened(catalog, engines, session, patient=False) as turn:
             note_lineage(turn.ledger, catalog)
+            # The embedded server stands in for one that has the roles.
+            if (unknown := apply_grants(session, catalog)) and engines.settings.greenplum_dsn:
+                turn.detector.notices.append(
+                    f"Nothing is granted to {', '.join(unknown)}: the warehouse has no such role."
+                )
             yield turn
+            # A load may have made a view.
+            apply_grants(session, catalog)
             turn.ledger.vacuum()
 
 

@@ -144,6 +144,10 @@ class Ledger:
         rows = self.read("SELECT value FROM meta.facts WHERE name = %s", name)
         return rows[0][0] if rows else None
 
+    def knows_letters(self) -> bool:
+        """Whether the warehouse's locale has the letters outside ASCII."""
+        return bool(self.read("SELECT lower('É') = 'é'")[0][0])
+
     def database_of(self, extract: str) -> str | None:
         """Stands for the source database that the extract was last loaded from."""
         return self.fact(f"database of {extract}")

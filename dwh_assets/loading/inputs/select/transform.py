@@ -9,6 +9,7 @@ from asset_checks.check import Check, Finding
 from asset_checks.rules import QueryRule
 from asset_checks.source_totals import MatchesSource
 from asset_checks.subject import Parent, Staging, Subject
+from dwh_assets.analysis.letters import is_wrapper
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import parent_of
 from dwh_assets.catalog.table import SelectTable
@@ -34,6 +35,10 @@ from resources.sql import NO_DAY
 _LARGE = 250_000
 # Past this share of the rows of its days, a rule is sooner run on those days than on the part that has changed.
 _RULE_SHARE = 0.02
+_ONLY_ASCII = (
+    "{}: the warehouse's database has LC_CTYPE C, where lower(), ILIKE and patterns know only the letters a to z. "
+    "If its texts have others, give them a COLLATE, or load a database that was created with a UTF-8 LC_CTYPE."
+)
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,9 @@ class Transform:
         return replace(finding, awaits=self.backlog.awaited(table, finding), query=by_hand.query(finding, built))
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:
+        is_new = self.ledger.table(self.table.name).version != self.table.version
+        if is_new and any(map(is_wrapper, self.table.query.tree.walk())) and not self.ledger.knows_letters():
+            return replace(entry, notes=(*entry.notes, _ONLY_ASCII.format(self.table.name)))
         return entry
 
     def _scope(self, writer: Writer, unpublished_upstream: Collection[date]) -> Scope:

@@ -155,6 +155,8 @@ class WarehouseLoad:
         """Leaves the session set for looking rows up by index, unless the scope is the whole table."""
         session, table = self.writer.session, self.table
         self.writer.prepare(partial(indexes.still_needed, table, self.catalog))
+        if self.ledger.table(table.name).version != table.version:
+            self.writer.backdate()
         self._index({name: self.ledger.rows(name) for name in table.reads})
         own = self.catalog.engine_settings(table) | self.request.settings_of(table)
         lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}

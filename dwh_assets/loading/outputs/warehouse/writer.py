@@ -61,6 +61,16 @@ class Writer:
         added = {name: f"{values[name]}::{column.type}" for name, column in self.table.added.items()}
         return added | ({key: f"nextval({literal(self.sequence)})"} if (key := self.table.surrogate_key) else {})
 
+    @property
+    def _of_first_version(self) -> dict[str, str]:
+        beginning = self.table.first_valid_from
+        return {"valid_from": f"{literal(beginning)}::timestamptz"} if beginning else {}
+
+    def backdate(self) -> None:
+        """Lets the first versions that a history already has begin where its file now says."""
+        if self._of_first_version:
+            self.session.execute(SQL.backdate(self.table, self._of_first_version["valid_from"]))
+
     def prepare(self, inferred_indexes: Callable[[], Collection[str]]) -> None:
         """Makes the loader's own objects fit the table file."""
         wanted = {index.name(self.table.relation) for index in self.indexes}
@@ -86,7 +96,7 @@ class Writer:
     def stage(self, select: str) -> None:
         if self.in_place:
             self._before_drawing(_MANY_KEYS)
-            self.session.write(SQL.insert(self.table, f"({select})", self.generated))
+            self.session.write(SQL.insert(self.table, f"({select})", self.generated | self._of_first_version))
         else:
             self.scratch(STAGE, select)
 
@@ -158,6 +168,11 @@ class Writer:
         retire = SQL.retire(table, stamps["batch_id"])
         if table.on_delete == "keep_history":
             steps = [(removed + updated, retire), (inserted + updated, SQL.insert(table, "fresh", stamps))]
+            if first := self._of_first_version:
+                steps[1:] = [
+                    (inserted + updated, SQL.insert(table, SQL.fresh_keys(table, "EXISTS"), stamps)),
+                    (inserted, SQL.insert(table, SQL.fresh_keys(table, "NOT EXISTS"), stamps | first)),
+                ]
         else:
             # A key that comes back counts as inserted, although its marked row is still there.
             in_table = updated + (inserted if table.on_delete == "mark" else 0)

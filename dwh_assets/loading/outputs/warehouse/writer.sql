@@ -112,6 +112,16 @@ FROM fresh AS f WHERE {{ table.key | matched('t', 'f') }} AND f._was_live IS NOT
 
 {% macro new_keys() %}(SELECT * FROM fresh WHERE _was_live IS NULL){% endmacro %}
 
+{% macro fresh_keys(table, test) %}
+(SELECT * FROM fresh AS f WHERE {{ test }} (SELECT 1 FROM {{ table.relation }} AS t WHERE {{ table.key | matched('t', 'f') }}))
+{% endmacro %}
+
+{% macro backdate(table, beginning) %}
+UPDATE {{ table.relation }} AS t SET valid_from = {{ beginning }}
+FROM (SELECT {{ table.key | listed }}, min(valid_from) AS valid_from FROM {{ table.relation }} GROUP BY {{ table.key | listed }}) AS f
+WHERE {{ table.key | matched('t', 'f') }} AND t.valid_from = f.valid_from AND t.valid_from > {{ beginning }}
+{% endmacro %}
+
 {% macro lingering(table, unpublished) %}
 SELECT p.* FROM prior AS p JOIN stage AS s ON {{ table.key | matched('s', 'p') }}
 WHERE p._live AND {{ table.day | on_days('s', unpublished) }} AND {{ table.day | on_days('p', unpublished) }} IS NOT TRUE
