@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from dwh_assets.analysis.functions import INTEGERS, OF_TEXT, plain_type
+from dwh_assets.analysis.letters import is_wrapper
 from dwh_assets.analysis.syntax import function_name
 
 _OF_TEXT = (exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpILike, exp.SimilarTo, exp.Trim, exp.Substring, exp.Collate)
@@ -11,7 +12,7 @@ _ORDERING = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.Ordered)
 
 def reads_as_text(column: exp.Expr, declared: str) -> bool:
     """Whether the stored text of a column serves here as well as a value of its declared type, or better."""
-    while isinstance(column.parent, exp.Paren):
+    while column.parent and (isinstance(column.parent, exp.Paren) or is_wrapper(column.parent)):
         column = column.parent
     use = column.parent or column
     name = function_name(use)

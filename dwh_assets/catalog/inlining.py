@@ -46,14 +46,14 @@ class _Inliner:
             if view.name in readers:
                 raise ValueError("tables read each other in a cycle: " + " -> ".join([*readers, view.name]))
             self.passed.add(view.name)
-            return f"({typed(view, self.put_in(view.query.text, (*readers, view.name)).lstrip())})"
+            return f"({_typed(view, self.put_in(view.query.text, (*readers, view.name)).lstrip())})"
 
         return parse(select).reading(stand_in)
 
 
-def typed(view: ViewTable, select: str) -> str:
+def _typed(view: ViewTable, select: str) -> str:
     """The view's SELECT, cast to the types that its header gives."""
-    if not (types := {name: f"::{column.type}" for name, column in view.header.columns.items()}):
+    if not (types := {name: f"::{column.type}" for name, column in view.header.columns.items() if column.type}):
         return select
     outputs = ", ".join(f"v.{quote(name)}{types.get(name, '')} AS {quote(name)}" for name in view.query.outputs)
     return f"SELECT {outputs} FROM ({select}) AS v"

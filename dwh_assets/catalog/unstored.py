@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from dwh_assets.analysis.query import Query
-from dwh_assets.catalog.header import Column, WarehouseColumn, WarehouseHeader
+from dwh_assets.catalog.header import Column, SelectColumn, WarehouseColumn, WarehouseHeader
 from dwh_assets.catalog.table import WarehouseTable
 from resources.postgres.dialect import Distribution, Index
 
@@ -30,6 +30,7 @@ class ExternalHeader(UnstoredHeader):
 
 class ViewHeader(UnstoredHeader):
     materialized: Literal["view", "inline"]
+    columns: dict[str, SelectColumn] = {}  # type: ignore[assignment]  # noqa: RUF012
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,3 +64,9 @@ def test_a_migration_teaches_an_older_embedded_server_the_letters(tmp_path, monk
         assert run_sql(dsn, found) == [(1,)]
     finally:
         server.stop()
+
+
+def test_an_extracts_number_can_still_be_matched_as_text(site, add):
+    add(dm__teens="*/ SELECT count(*) AS n FROM stg.orders WHERE id ~ '^1.$' AND lower(id) ILIKE '1%'")
+    site.sync()
+    assert site.value("SELECT n FROM dm.teens") == 10

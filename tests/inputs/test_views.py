@@ -57,6 +57,16 @@ def test_a_view_changes_by_a_sync_keeps_its_grants_and_is_checked_by_an_audit(si
     assert (site.value("SELECT count(*) FROM dm.cheap"), site.due()) == (2, set())
 
 
+def test_a_view_of_an_extract_has_its_declared_types_and_its_readers_need_no_header(site, add):
+    add(mid__raw="materialized: view\n*/ SELECT * FROM stg.items")
+    site.write("dm.dearest", "SELECT order_id % 2 AS odd, max(price) FROM mid.raw GROUP BY 1")
+    site.define()
+    site.sync()
+    expected = site.source("SELECT order_id % 2, max(price) FROM items GROUP BY 1 ORDER BY 1")
+    assert site.rows("SELECT odd, max FROM dm.dearest ORDER BY 1") == expected
+    assert site.rows("SELECT * FROM mid.raw ORDER BY 1, 2") == site.source("SELECT * FROM items ORDER BY 1, 2")
+
+
 def test_a_drafted_migration_takes_views_out_of_its_way(site, add):
     def migrate():
         site.dwh("migrate", "--draft", uuid.uuid4().hex)

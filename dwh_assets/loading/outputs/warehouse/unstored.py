@@ -1,12 +1,13 @@
 """The load of a view or an external table. It writes no row, and tells the dependants that any may have changed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from asset_checks.check import Finding
 from asset_checks.run import run_checks, scan
+from dwh_assets.analysis.plan import NotUnderstoodError
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
-from dwh_assets.catalog.inlining import typed
 from dwh_assets.catalog.unstored import UnstoredTable, ViewTable
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import Candidate
@@ -20,7 +21,7 @@ from dwh_assets.schema import views
 from resources.errors import DwhError
 from resources.postgres import objects
 from resources.postgres.session import Session
-from resources.sql import NO_DAY
+from resources.sql import NO_DAY, listed, quote
 
 
 @dataclass
@@ -37,9 +38,7 @@ class UnstoredLoad:
     def publish(self, verdict: Verdict) -> list[Finding]:
         table = self.table
         if isinstance(table, ViewTable):
-            views.create(
-                self.session, table.name, typed(table, Selector(self.catalog, table).resolve(table.query.text))
-            )
+            views.create(self.session, table.name, self._select_of(table))
             return []
         if not (found := self.outside.relation(table.name)):
             raise DwhError(
@@ -69,3 +68,14 @@ class UnstoredLoad:
         return Checked(
             run_checks(self.session, doubtful, subject), {NO_DAY: sum(one.rows for one in subject.census.values())}
         )
+
+    def _select_of(self, view: ViewTable) -> str:
+        """It gives the columns that a table with the same file would have, in the same types."""
+        lineage, select = self.catalog.lineage, Selector(self.catalog, view).resolve(view.query.text)
+        returned = lineage.column_names(view.query)
+        types: dict[str, str | None] = {} if view.query.tree.is_star else dict.fromkeys(returned)
+        with suppress(NotUnderstoodError):
+            types = {name: one.source_type for name, one in lineage.plan(view.query).outputs.items()}
+        types |= {name: column.type for name, column in view.header.columns.items() if column.type}
+        outputs = ", ".join(quote(name) + f"::{type_name}" * bool(type_name) for name, type_name in types.items())
+        return f"SELECT {outputs} FROM ({select}) AS v ({listed(returned)})" if types else select
