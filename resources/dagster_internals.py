@@ -1,4 +1,4 @@
-"""Every use of Dagster's private API. tests/test_dagster_internals.py must pass before Dagster's pin moves.
+"""With dagster/history.py, every use of Dagster's private API. Its tests must pass before Dagster's pin moves.
 
 Dagster's Postgres storage opens a connection for each write and stores most events one by one, which costs more
 than a day's load. The storages here keep a connection, write in batches, and find their database in the settings.
@@ -7,7 +7,7 @@ The dagster.yaml in every home names this module, so it keeps its name and place
 
 import logging
 import os
-import uuid
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -17,10 +17,9 @@ import dagster as dg
 import psycopg2.extras
 import sqlalchemy
 from dagster._core.definitions.utils import is_valid_owner
-from dagster._core.events import ASSET_EVENTS, AssetMaterializationPlannedData, DagsterEventBatchMetadata
+from dagster._core.events import ASSET_EVENTS
 from dagster._core.execution import context_creation_job
 from dagster._core.execution.context.system import StepExecutionContext
-from dagster._core.execution.plan.execute_step import _build_data_version_tags, _get_input_provenance_data
 from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
@@ -28,6 +27,7 @@ from resources.settings import Settings
 
 _ENGINES: dict[tuple[str, int], sqlalchemy.Engine] = {}
 _EVENT = dg.DagsterEventType
+_ENTRY: Any = dg.EventLogEntry
 
 Row = dict[str, Any]
 
@@ -133,6 +133,16 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
             self._unwritten[:0] = earlier
             raise
 
+    def store_before_all(self, events: Sequence[dg.DagsterEvent]) -> None:
+        """Stores events with ids below every cursor. They fill partitions, and no sensor or condition sees news."""
+        entries = [_ENTRY(None, logging.DEBUG, "", "", time.time(), dagster_event=event) for event in events]
+        with self.index_transaction() as connection:
+            ids = connection.exec_driver_sql(
+                f"SELECT -nextval('event_logs_id_seq') FROM generate_series(1, {len(events)})"
+            )
+            rows = [{"id": n, **self._event_to_row(entry)} for (n,), entry in zip(ids, entries, strict=True)]
+            _insert(connection, "event_logs", rows)
+
     def _write(self, connection: sqlalchemy.Connection, events: Sequence[dg.EventLogEntry]) -> None:
         rows = [self._event_to_row(event) for event in events]
         stored = list(zip(events, _insert(connection, "event_logs", rows), rows, strict=True))
@@ -191,46 +201,6 @@ def planned(context: dg.AssetExecutionContext) -> tuple[set[dg.AssetKey], set[dg
         {output.asset_key for output in outputs if output.asset_key},
         {output.asset_check_key.asset_key for output in outputs if output.asset_check_key},
     )
-
-
-def report_materialized(
-    context: dg.AssetExecutionContext, key: dg.AssetKey, version: str, partitions: Mapping[str, Mapping[str, int]]
-) -> None:
-    """Logs partitions that the run does not cover, each with its metadata, as one batch."""
-    if not partitions:
-        return
-    step = context.get_step_execution_context()
-    tags = _build_data_version_tags(dg.DataVersion(version), version, _get_input_provenance_data(key, step), True)
-    for (partition, metadata), place in zip(partitions.items(), _batch(len(partitions)), strict=True):
-        event = dg.AssetMaterialization(key, partition=partition, metadata=metadata, tags=tags)
-        dg.DagsterEvent.asset_materialization(step, event, place)
-
-
-def report_attempted(context: dg.AssetExecutionContext, key: dg.AssetKey, partitions: Sequence[str]) -> None:
-    """Dagster shows a partition as failed if a failed run had planned it and did not materialize it."""
-    step_key = context.get_step_execution_context().step.key
-    for partition, place in zip(partitions, _batch(len(partitions)), strict=True):
-        data = AssetMaterializationPlannedData(key, partition=partition, partitions_subset=None)
-        event = dg.DagsterEvent.build_asset_materialization_planned_event(context.job_name, step_key, data)
-        context.instance.report_dagster_event(event, context.run.run_id, logging.DEBUG, batch_metadata=place)
-
-
-def _batch(size: int) -> Iterator[DagsterEventBatchMetadata]:
-    batch = str(uuid.uuid4())
-    return (DagsterEventBatchMetadata(batch, n == size - 1) for n in range(size))
-
-
-def materialized_partitions(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
-    return instance.get_materialized_partitions(key)
-
-
-def failed_partitions(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
-    attempts = instance.event_log_storage.get_latest_asset_partition_materialization_attempts_without_materializations(
-        key
-    )
-    runs = map(instance.get_run_by_id, {run_id for run_id, _ in attempts.values()})
-    failed = {run.run_id for run in runs if run and run.status == dg.DagsterRunStatus.FAILURE}
-    return {partition for partition, (run_id, _) in attempts.items() if run_id in failed}
 
 
 def describe_partitions(

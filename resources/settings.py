@@ -25,6 +25,8 @@ class DemoNote(BaseModel):
 
     source: str
     first_day: date
+    # The source's last day, which `--advance` takes past today.
+    last_day: date = date.min
     # The checksums of the project's migrations that the demo applied.
     migrations: tuple[str, ...] = ()
 
@@ -132,6 +134,10 @@ class Settings(BaseModel):
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def last_day(self) -> date:
+        """Today, unless the demo's source has been advanced past it."""
+        return max(self.today(), demo.last_day) if (demo := self.demo) else self.today()
 
     def warehouse_dsn(self) -> str:
         return self.greenplum_dsn.get_secret_value() if self.greenplum_dsn else self.embedded.dsn("warehouse")

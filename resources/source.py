@@ -107,6 +107,11 @@ class Snapshot(Protocol):
         `on` pairs own columns with the parent's. A row has the text of the own ones, and then that of the parent's.
         """
 
+    def days_referred(
+        self, query: SourceQuery, days: Collection[date], parent: SourceQuery, on: Sequence[tuple[str, str]]
+    ) -> set[date]:
+        """The days of the parent's rows that the rows of those days refer to."""
+
     def sums(
         self, select: str, types: Mapping[str, str], day: str, days: Collection[date] | None
     ) -> AbstractContextManager[Rows]:

@@ -22,6 +22,7 @@ from tests.site import ROOT, run_sql
 
 PARTITIONS = dg.DailyPartitionsDefinition(start_date="2025-03-03")
 RANGE = {"dagster/asset_partition_range_start": DAYS[0], "dagster/asset_partition_range_end": DAYS[-1]}
+PRIVATE = {"resources/dagster_internals.py", "resources/dagster/history.py"}
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -145,11 +146,9 @@ def sources():
 
 def test_no_other_module_calls_a_private_method_of_the_instance():
     called = {(name, method) for name, text in sources().items() for method in re.findall(r"\binstance\.(\w+)\(", text)}
-    assert {name for name, method in called if not is_public(getattr(dg.DagsterInstance, method))} == {
-        "resources/dagster_internals.py"
-    }
+    assert {name for name, method in called if not is_public(getattr(dg.DagsterInstance, method))} == PRIVATE
 
 
 def test_no_other_module_imports_dagsters_private_packages():
     users = {name for name, text in sources().items() if re.search(r"(from|import) dagster\w*\._", text)}
-    assert users == {"resources/dagster_internals.py"}
+    assert users == PRIVATE

@@ -47,7 +47,7 @@ def run_dev(project: Project, port: int) -> None:
     dagster = os.getpid()
     if not os.fork():
         os.close(lock)
-        _accompany(dagster, port, project.catalog.folder)
+        _accompany(dagster, port, project)
         os._exit(0)
     os.set_inheritable(lock, True)
     # Dagster would read a .env in the current folder, and so other settings than the other commands do.
@@ -70,16 +70,21 @@ def take_lock(home: Path) -> int | None:
     return lock
 
 
-def _accompany(dagster: int, port: int, tables: Path) -> None:
+def _accompany(dagster: int, port: int, project: Project) -> None:
     """Runs beside `dagster dev`: says when the UI is up, reloads edited table files, and stops what it leaves."""
-    loaded, is_up = signature(tables), False
+
+    def defined_by() -> object:
+        # The demo's first and last day are those of the partitions.
+        return signature(project.catalog.folder), project.settings.demo
+
+    loaded, is_up = defined_by(), False
     while os.getppid() == dagster:
         if not is_up:
             if is_up := _ask(port, "{ version }"):
                 print(f"The UI is at http://{LOOPBACK}:{port}", flush=True)
-        elif (current := signature(tables)) != loaded and _ask(port, "mutation { reloadWorkspace { __typename } }"):
+        elif (current := defined_by()) != loaded and _ask(port, "mutation { reloadWorkspace { __typename } }"):
             loaded = current
-            print("Reloaded the table files.", flush=True)
+            print("Reloaded the definitions.", flush=True)
         time.sleep(0.5)
     # The process group is ended only if it is this command's own. Any other has unrelated programs in it.
     if is_up and os.getpgrp() == dagster and _ask(port, "{ version }"):

@@ -79,7 +79,7 @@ class Runner:
 
     def backfill(self, first: date, last: date) -> int:
         settings = self.project.settings
-        start, end = settings.first_day(), settings.today() + timedelta(self.project.catalog.project.days_ahead)
+        start, end = settings.first_day(), settings.last_day() + timedelta(self.project.catalog.project.days_ahead)
         if first < start or last > end:
             raise UsageError(f"The warehouse's days run from {start} (DWH_START_DATE) to {end}. Choose among those.")
         with self._turn() as turn:

@@ -3,6 +3,7 @@
 Only this shape lets a failed check withhold the materialization, and lets the checks run alone from the UI.
 """
 
+import textwrap
 import warnings
 from collections.abc import Iterator
 from datetime import timedelta
@@ -14,20 +15,14 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.impact import explanation
 from dwh_assets.catalog.table import SelectTable, Table
-from dwh_assets.definitions.events import IS_COMPLETE, Event, events_of
+from dwh_assets.definitions.checks import IS_COMPLETE
+from dwh_assets.definitions.events import Event, events_of
 from dwh_assets.definitions.keys import key_of, name_of
 from dwh_assets.definitions.loader import Loader
 from resources.dagster_internals import as_owner, selected_keys
-from resources.settings import Settings
 
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
 warnings.filterwarnings("ignore", category=dg.PreviewWarning)
-
-
-def daily_partitions(catalog: Catalog, settings: Settings) -> dg.DailyPartitionsDefinition:
-    return dg.DailyPartitionsDefinition(
-        start_date=str(settings.first_day()), timezone=settings.timezone, end_offset=catalog.project.days_ahead + 1
-    )
 
 
 def asset_of(
@@ -50,7 +45,7 @@ def asset_of(
 
     @dg.multi_asset(
         name=table.name.replace(".", "__"),
-        specs=[spec.merge_attributes(metadata=_documentation(table, catalog)) if for_ui else spec],
+        specs=[_documented(spec, table, catalog) if for_ui else spec],
         check_specs=checks,
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -77,22 +72,24 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
     )
 
 
-def _documentation(table: Table, catalog: Catalog) -> dict[str, object]:
-    lineage = {
-        column: [dg.TableColumnDep(key_of(name), origin) for name, origin in origins]
-        for column, origins in catalog.lineage.origins(table).items()
-    }
-    columns = [dg.TableColumn(name, column.type, column.doc or None) for name, column in table.stored.items()]
-    file = dg.LocalFileCodeReference(file_path=str(table.path), line_number=1, label=table.path.name)
-    return {
+def _documented(spec: dg.AssetSpec, table: Table, catalog: Catalog) -> dg.AssetSpec:
+    """Dagster's open-source UI draws no column lineage, so each column's description says where it comes from."""
+    origins, columns = catalog.lineage.origins(table), []
+    for name, column in table.stored.items():
+        named = ", ".join(f"`{other}.{origin}`" for other, origin in origins.get(name, ()))
+        parts = [column.doc and column.doc.rstrip(".") + ".", named and f"From {named}."]
+        columns.append(dg.TableColumn(name, column.type, " ".join(filter(None, parts)) or None))
+    # An indented block, which nothing in the SQL can end.
+    sql = f"\n\n#### SQL\n\n{textwrap.indent(table.query.text.strip(), '    ')}" if table.query else ""
+    metadata = {
         "dagster/table_name": table.name,
         "dagster/column_schema": dg.TableSchema(columns),
-        "dagster/column_lineage": dg.TableColumnLineage(lineage),
-        "dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[file]),
+        "file": f"sql/{table.path.relative_to(catalog.folder)}",
         "key": ", ".join(table.natural_key) or "none",
         "day": table.day or "undated",
         **({"changes": "\n".join(explanation(table, catalog))} if isinstance(table, SelectTable) else {}),
     }
+    return spec.replace_attributes(description=table.header.description + sql, metadata=metadata)
 
 
 def resolve_selection(catalog: Catalog, selection: str) -> set[str]:

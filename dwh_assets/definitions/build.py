@@ -7,13 +7,14 @@ import dagster as dg
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.definitions.alerts import alert_definitions
-from dwh_assets.definitions.assets import asset_of, daily_partitions
+from dwh_assets.definitions.assets import asset_of
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.loader import loader_resource
+from dwh_assets.definitions.partitions import daily_partitions
 from dwh_assets.definitions.report import report_definitions
 from dwh_assets.definitions.retention import retention_definitions
 from dwh_assets.definitions.runs import OURS_TAG
-from dwh_assets.definitions.sensors import sensors_of
+from dwh_assets.definitions.sensors import mirror_sensor, sensors_of
 from dwh_assets.loading.run.scheduler import Scheduler
 from resources.dagster.resources import engine_resources
 from resources.dagster_internals import quiet_console
@@ -41,7 +42,7 @@ def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg
     loads = dg.Definitions(
         assets=[asset_of(table, catalog, partitions, for_ui) for table in catalog],
         jobs=jobs,
-        sensors=sensors_of(catalog, SYNC),
+        sensors=[*sensors_of(catalog, SYNC), mirror_sensor(catalog)],
         schedules=[nightly],
         resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog)},
         executor=dg.in_process_executor,

@@ -1,64 +1,61 @@
-"""Keeps the partitions that Dagster shows in step with the days in the ledger."""
+"""The days that Dagster offers, and what the ledger says of each."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Self
 
 import dagster as dg
 
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import Table
-from dwh_assets.definitions.keys import key_of
-from dwh_assets.loading.request import Outcome
-from dwh_assets.loading.run.scheduler import Scheduler
 from dwh_assets.loading.run.turn import Turn
-from dwh_assets.loading.state.ledger import Day
-from resources.dagster_internals import (
-    describe_partitions,
-    failed_partitions,
-    materialized_partitions,
-    report_attempted,
-    report_materialized,
-)
+from dwh_assets.loading.state.coverage import covered_until
+from resources.settings import Settings
+from resources.sql import NO_DAY
 
 
-def report_days(table: Table, context: dg.AssetExecutionContext, scheduler: Scheduler, outcome: Outcome) -> None:
-    """The days that the load published or held. They need not be those that the run covers."""
-    key, turn, chosen = key_of(table.name), scheduler.turn, scheduler.request.days
-    first, today = turn.engines.settings.first_day(), turn.engines.settings.today()
-    last = today + timedelta(turn.catalog.project.days_ahead)
-    known = turn.ledger.days(table.name)
-
-    def described(days: Iterable[date]) -> dict[str, dict[str, int]]:
-        return {
-            str(day): {"dagster/partition_row_count": known.get(day, Day()).rows} if table.day else {}
-            for day in sorted(days)
-            if first <= day <= last
-        }
-
-    published = set(outcome.days)
-    held = {day for day, record in known.items() if record.state == "held"}
-    if not table.day:
-        published, held = ({today} if days and not chosen else set() for days in (published, held))
-    if not chosen and (table.day or not turn.ledger.unpublished_days(table.name)):
-        published |= _shown_wrongly(table, context.instance, turn) - held
-    # The step's own result covers the chosen days, but only all of them at once.
-    covered = frozenset() if outcome.failures else chosen
-    report_materialized(context, key, table.version, described(published - covered))
-    describe_partitions(context, key, described(covered))
-    if outcome.failures:
-        report_attempted(context, key, list(described(held - chosen)))
+def last_partition(catalog: Catalog, settings: Settings) -> date:
+    """Dagster counts a day that has yet to come as missing, so there is none unless the project asks for them."""
+    project = catalog.project
+    return settings.last_day() + timedelta(project.days_ahead if "days_ahead" in project.model_fields_set else 0)
 
 
-def _shown_wrongly(table: Table, instance: dg.DagsterInstance, turn: Turn) -> set[date]:
-    """After a sync: the days that are current, and that Dagster shows as missing or failed.
+def daily_partitions(catalog: Catalog, settings: Settings) -> dg.DailyPartitionsDefinition:
+    ahead = (last_partition(catalog, settings) - settings.today()).days
+    return dg.DailyPartitionsDefinition(
+        start_date=str(settings.first_day()), timezone=settings.timezone, end_offset=ahead + 1
+    )
 
-    A run may die between publishing and reporting, and a failed run fails the days of tables that it never started.
-    """
-    key, first = key_of(table.name), turn.engines.settings.first_day()
-    # An undated table stands for every day up to today.
-    past = (first + timedelta(n) for n in range((turn.engines.settings.today() - first).days + 1))
-    loaded = set(turn.ledger.days(table.name) if table.day else past)
-    materialized = set(map(date.fromisoformat, materialized_partitions(instance, key)))
-    failed = set(map(date.fromisoformat, failed_partitions(instance, key)))
-    if failed:
-        failed -= {day for name in turn.catalog.upstream([table.name]) for day in turn.ledger.unpublished_days(name)}
-    return (loaded - materialized - turn.ledger.unpublished_days(table.name).keys()) | failed
+
+@dataclass(frozen=True)
+class Partitions:
+    """One table's partitions, as the ledger has them."""
+
+    # Those that readers can rely on. A day that is held or waiting is among them if it has rows from before.
+    published: frozenset[date] = frozenset()
+    # Each held day, with the reason.
+    held: tuple[tuple[date, str], ...] = ()
+    # Those that cannot ever have been published.
+    unloaded: frozenset[date] = frozenset()
+
+    @classmethod
+    def of(cls, table: Table, turn: Turn) -> Self:
+        settings, ledger = turn.engines.settings, turn.ledger
+        first, today, known = settings.first_day(), settings.last_day(), ledger.days(table.name)
+        every = frozenset(
+            first + timedelta(n) for n in range((last_partition(turn.catalog, settings) - first).days + 1)
+        )
+        if not ledger.table(table.name).version:
+            return cls(unloaded=every)
+        published = {day for day, record in known.items() if record.state == "loaded" or record.rows}
+        held = {day: record.reason for day, record in known.items() if record.state == "held"}
+        if not table.day:
+            # An undated table stands for every day so far. If it is held, the last one shows that.
+            past = frozenset(day for day in every if day <= today and (published or not known))
+            return cls(past, ((today, held[NO_DAY]),) if NO_DAY in held and today in every else ())
+        until, unrecorded = min(covered_until(ledger, turn.catalog, table.name), today), every.difference(known)
+        empty = {day for day in unrecorded if day <= until}
+        # Such a day may have rows in an input that this table has yet to follow.
+        if not (empty and any(map(turn.backlog.is_behind, turn.catalog.built_from([table.name])))):
+            published |= empty
+        return cls(every & published, tuple(one for one in sorted(held.items()) if one[0] in every), unrecorded - empty)

@@ -7,6 +7,7 @@ import psycopg2
 
 from dwh_assets.definitions.build import job_for
 from dwh_assets.definitions.keys import key_of
+from dwh_assets.definitions.partitions import last_partition
 from dwh_assets.loading.run.scheduler import Scheduler
 from resources.dagster import home as dagster_home
 from resources.dagster_internals import open_instance
@@ -15,8 +16,9 @@ from resources.postgres.session import StatementError
 
 def record(scheduler: Scheduler) -> bool:
     """Returns when the run has ended, and tells whether it succeeded."""
-    days, tags = scheduler.request.days, {}
-    if days:
+    last, tags = last_partition(scheduler.turn.catalog, scheduler.turn.engines.settings), {}
+    # A backfill may reach further into the future than the partitions do.
+    if days := [day for day in scheduler.request.days if day <= last]:
         tags = {
             "dagster/asset_partition_range_start": str(min(days)),
             "dagster/asset_partition_range_end": str(max(days)),

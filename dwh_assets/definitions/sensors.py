@@ -14,9 +14,11 @@ from dwh_assets.catalog.project import load_catalog
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.definitions.files import signature
 from dwh_assets.definitions.keys import key_of
+from dwh_assets.definitions.mirror import Mirror
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
 from dwh_assets.loading.run.due import due_tables, unreadable_extracts
 from dwh_assets.loading.run.turn import read_only_turn
+from resources.dagster.history import History
 from resources.dagster.resources import engine_resources, injected_engines
 from resources.engines import Engines
 from resources.errors import DwhError
@@ -86,6 +88,31 @@ def _sensor(
     return watch
 
 
+def mirror_sensor(catalog: Catalog) -> dg.SensorDefinition:
+    @dg.sensor(
+        description="Makes partitions, row counts and checks those of the warehouse's ledger. It starts no run.",
+        minimum_interval_seconds=TICK_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        required_resource_keys=set(engine_resources(catalog.sources)),
+    )
+    def mirror_ledger(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        engines = injected_engines(context.resources, catalog.sources)
+        try:
+            if reason := _outdated(catalog) or _busy(context, engines):
+                return dg.SkipReason(reason)
+            with read_only_turn(catalog, engines) as turn:
+                mirror = Mirror(History(context.instance), turn)
+                if (state := mirror.state()) == context.cursor:
+                    return dg.SkipReason("Nothing has changed.")
+                mirror.catch_up(catalog.by_name)
+        except DwhError as error:
+            return dg.SkipReason(str(error))
+        context.update_cursor(state)
+        return dg.SkipReason("Every table has been compared with the ledger.")
+
+    return mirror_ledger
+
+
 def _outdated(catalog: Catalog) -> str | None:
     """A run would load the new files, and to this sensor their tables would then look due for ever."""
     if _versions_on_disk(catalog.folder, signature(catalog.folder)) == {t.name: t.version for t in catalog}:
@@ -131,7 +158,8 @@ def _request(
     with read_only_turn(catalog, engines) as turn:
         # Taken before the comparison, so that a write during it shows on the next tick.
         activity = [*(_activity(engines, catalog, name) for name in sources), *turn.outside.activity(tables)]
-        now = Cursor(activity=activity, verified_at=time.time())
+        # A new day counts as activity, because only a comparison can tell that it is empty.
+        now = Cursor(activity=[*activity, str(engines.settings.last_day())], verified_at=time.time())
         patience = REFUSED_SECONDS if last.errors else VERIFY_SECONDS
         is_quiet = last.activity == now.activity and 0 <= now.verified_at - last.verified_at < patience
         with alerting(turn, names, context.log.warning):

@@ -33,6 +33,8 @@ def create(project: Project, days: int, bookings_per_day: int, on_start: Callabl
 def advance(project: Project, days: int) -> date:
     dsn = source_dsn(project)
     last_day = source.advance(dsn, days)
+    if note := project.settings.demo:
+        _write_note(project, note.model_copy(update={"last_day": last_day}))
     for files in _FILES:
         files.deliver(project, dsn, days)
     return last_day
@@ -76,7 +78,11 @@ def _leave_note(project: Project, dsn: str) -> None:
     # The source's days are those of UTC.
     first = datetime.combine(state.first_day, time(), ZoneInfo("UTC")).astimezone(ZoneInfo(settings.timezone))
     applied = tuple(migration.checksum for migration in ownership.project_migrations(project.catalog.folder))
-    path = DemoNote.path(settings.home)
+    _write_note(project, DemoNote(source=source.NAME, first_day=first.date(), migrations=applied))
+
+
+def _write_note(project: Project, note: DemoNote) -> None:
+    path = DemoNote.path(project.settings.home)
     draft = path.with_suffix(".draft")
-    draft.write_text(DemoNote(source=source.NAME, first_day=first.date(), migrations=applied).model_dump_json())
+    draft.write_text(note.model_dump_json())
     draft.replace(path)

@@ -136,6 +136,13 @@ class PostgresSnapshot:
                         raise BadText(column, dict(zip(query.key, key, strict=True))) from None
             raise
 
+    def days_referred(
+        self, query: SourceQuery, days: Collection[date], parent: SourceQuery, on: Sequence[tuple[str, str]]
+    ) -> set[date]:
+        select = SourceSql(query).days_referred(self._on_days(query, days), parent, on)
+        with self._session() as session:
+            return {day or NO_DAY for (day,) in session.query(select)}
+
     def spellings(
         self, query: SourceQuery, days: Collection[date] | None, parent: SourceQuery, on: Sequence[tuple[str, str]]
     ) -> list[tuple[str, ...]]:

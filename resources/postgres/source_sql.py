@@ -40,6 +40,17 @@ class SourceSql:
         joined = f"{self._dated_rows} JOIN ({parent.select}) AS p ON {' AND '.join(map(' = '.join, pairs))}"
         return f"SELECT DISTINCT {ours}, {theirs} FROM {joined} WHERE ({where}) AND ({ours}) <> ({theirs})"
 
+    def days_referred(self, where: str, parent: SourceQuery, on: Sequence[tuple[str, str]]) -> str:
+        """Keys of unlike types are compared as text, as the warehouse compares them."""
+        theirs = SourceSql(parent)
+        casts = ["::text" * (self.query.columns[own] != parent.columns[other]) for own, other in on]
+        children, parents = (
+            ", ".join(f"s0.{quote(name)}{cast}" for name, cast in zip(side, casts, strict=True))
+            for side in zip(*on, strict=True)
+        )
+        referring = f"SELECT {children} FROM {self._dated_rows} WHERE {where}"
+        return f"SELECT DISTINCT {theirs._day} FROM {theirs._dated_rows} WHERE ({parents}) IN ({referring})"
+
     def on_days(self, days: Collection[date] | None, session: Session) -> str:
         """A condition on the moment itself, so that an index on it can be used."""
         root = self._chain[-1]

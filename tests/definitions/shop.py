@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import dagster as dg
@@ -17,6 +17,8 @@ from tests.site import FIRST_DAY, Site
 from tests.waiting import wait_for
 
 DAYS = [str(FIRST_DAY + timedelta(n)) for n in range(3)]
+# Every day from the first to today.
+EVERY_DAY = [str(FIRST_DAY + timedelta(n)) for n in range((datetime.now(UTC).date() - FIRST_DAY).days + 1)]
 COLUMNS = "columns: {id: {type: integer}, day: {type: date}, price: {type: integer}}"
 TABLES = {
     "stg__orders": f"""
@@ -60,6 +62,7 @@ class Shop:
     site: Site
     instance: dg.DagsterInstance
     cursor: str | None = None
+    mirror_cursor: str | None = None
 
     @cached_property
     def defs(self):
@@ -108,9 +111,18 @@ class Shop:
         """Those that the UI shows as materialized, and as failed."""
         partitions = self.defs.resolve_assets_def(key_of(table)).partitions_def
         shown = get_and_update_asset_status_cache_value(self.instance, key_of(table), partitions)
+        if not shown:
+            return [], []
         good = set(shown.deserialize_materialized_partition_subsets(partitions).get_partition_keys())
         failed = set(shown.deserialize_failed_partition_subsets(partitions).get_partition_keys())
         return sorted(good - failed), sorted(failed)
+
+    def mirror(self):
+        """A tick of the sensor that compares Dagster with the ledger."""
+        cursor, self.cursor = self.cursor, self.mirror_cursor
+        said = self.tick("mirror_ledger")
+        self.mirror_cursor, self.cursor = self.cursor, cursor
+        return said
 
     def check(self, table, name):
         key = dg.AssetCheckKey(key_of(table), name)

@@ -2,7 +2,7 @@ import psycopg2.extensions
 
 from dwh_assets.definitions.keys import key_of
 from resources.settings import Settings
-from tests.definitions.shop import DAYS
+from tests.definitions.shop import DAYS, EVERY_DAY
 from tests.site import run_sql
 
 ALL = ["stg.orders", "ods.orders", "dm.daily", "dm.total"]
@@ -20,11 +20,11 @@ def materialized(shop, table, result):
 
 
 def test_a_sync_reports_the_days_that_it_touched_with_their_rows(loaded):
-    assert loaded.partitions("dm.daily") == (DAYS, [])
+    assert loaded.partitions("dm.daily") == (EVERY_DAY, [])
     assert loaded.partitions("dm.total")[0][-1] == str(Settings.load().today())
     loaded.write(f"INSERT INTO orders VALUES (6, '{DAYS[1]}', 5)")
     assert materialized(loaded, "ods.orders", loaded.follow()) == {
-        DAYS[1]: {"dagster/partition_row_count": 3},
+        DAYS[1]: {"dagster/partition_row_count": 3, "inserted": 1, "updated": 0, "removed": 0},
         None: {"dagster/row_count": 7, "inserted": 1, "updated": 0, "removed": 0},
     }
 
@@ -34,10 +34,9 @@ def test_a_range_is_one_run_that_repairs_its_days_and_no_others(loaded):
     result = loaded.run("dm_transform", days=DAYS[:2])
     assert result.success
     assert loaded.site.rows("SELECT revenue FROM dm.daily ORDER BY day") == [(30,), (70,)]
-    rows = {
-        day: found["dagster/partition_row_count"] for day, found in materialized(loaded, "dm.daily", result).items()
-    }
-    assert rows == dict.fromkeys(DAYS[:2], 1)
+    own = {"dagster/partition_row_count": 1, "inserted": 1, "updated": 0, "removed": 0}
+    whole = {"dagster/row_count": 3, "inserted": 2, "updated": 0, "removed": 0}
+    assert materialized(loaded, "dm.daily", result) == {DAYS[0]: own, DAYS[1]: own, None: whole}
 
 
 def test_a_held_day_is_a_failed_check_and_partition_until_it_is_mended(loaded):
@@ -45,12 +44,12 @@ def test_a_held_day_is_a_failed_check_and_partition_until_it_is_mended(loaded):
     result = loaded.follow()
     assert not result.success
     assert started(result) == {"stg__orders", "ods__orders"}
-    assert loaded.partitions("ods.orders") == (DAYS[1:], DAYS[:1])
+    assert loaded.partitions("ods.orders") == (EVERY_DAY[1:], DAYS[:1])
     failed = loaded.check("ods.orders", "price_is_not_negative")
-    assert (failed.passed, failed.severity.value, failed.blocking) == (False, "ERROR", True)
+    assert (failed.passed, failed.severity.value) == (False, "ERROR")
     assert f"ods.orders, {DAYS[0]}: 1 row fails price_is_not_negative (id 0)" in failed.description
     # The dependant waits. That is no fault of its own.
-    assert loaded.partitions("dm.daily") == (DAYS, [])
+    assert loaded.partitions("dm.daily") == (EVERY_DAY, [])
     assert loaded.check("dm.daily", "unique_key").passed
 
     # A good day does not hide the bad one, and the bad one does not stop the good one.
@@ -59,20 +58,20 @@ def test_a_held_day_is_a_failed_check_and_partition_until_it_is_mended(loaded):
     assert (standing.passed, standing.severity.value) == (False, "ERROR")
 
     assert not loaded.run(tables=ALL, days=DAYS[:1]).success
-    assert loaded.partitions("dm.daily") == (DAYS[1:], DAYS[:1])
+    assert loaded.partitions("dm.daily") == (EVERY_DAY, [])
 
-    # Mended to what was published before, so the mart's day does not change. It must stop showing as failed.
+    # Mended to what was published before, so no row changes.
     loaded.write("UPDATE orders SET price = 10 WHERE id = 0")
     assert loaded.follow().success
     assert loaded.check("ods.orders", "price_is_not_negative").passed
-    assert loaded.partitions("ods.orders") == loaded.partitions("dm.daily") == (DAYS, [])
+    assert loaded.partitions("ods.orders") == loaded.partitions("dm.daily") == (EVERY_DAY, [])
     assert loaded.partitions("dm.total")[1] == []
 
 
 def test_days_that_a_dead_run_published_are_reported_by_the_next(shop):
     shop.site.sync()
     assert shop.run().success
-    assert shop.partitions("ods.orders") == (DAYS, [])
+    assert shop.partitions("ods.orders") == (EVERY_DAY, [])
 
 
 def test_a_failed_audit_hides_no_other_result_and_materializes_nothing(loaded):

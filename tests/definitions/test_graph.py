@@ -51,8 +51,8 @@ def test_every_table_is_documented_partitioned_and_checked(catalog, defs):
         assert node.partitions_def.timezone == "Asia/Tokyo"
         assert node.partitions_def.get_first_partition_key() == str(FIRST_DAY)
         assert node.backfill_policy == dg.BackfillPolicy.single_run()
-        [file] = node.metadata["dagster/code_references"].code_references
-        assert Path(file.file_path).read_text().startswith("/*")
+        select_line = (ROOT / node.metadata["file"]).read_text().rstrip().splitlines()[-1]
+        assert select_line == "*/" or select_line in node.description
         assert graph.get_check_spec(dg.AssetCheckKey(node.key, "unique_key")).blocking
 
 
@@ -60,9 +60,9 @@ def test_a_mart_shows_its_columns_their_lineage_and_its_freshness(defs):
     node = defs.resolve_asset_graph().get(key_of("dm.sales_report"))
     columns = {column.name: column.type for column in node.metadata["dagster/column_schema"].columns}
     assert columns["total_revenue"] == "numeric(18,2)"
-    lineage = node.metadata["dagster/column_lineage"].deps_by_column
-    assert lineage["arrival_city"] == [dg.TableColumnDep(key_of("dim.airports"), "city")]
-    assert {origin.column_name for origin in lineage["avg_price"]} == {"revenue", "tickets"}
+    docs = {column.name: column.description for column in node.metadata["dagster/column_schema"].columns}
+    assert docs["arrival_city"].endswith("From `dim.airports.city`.")
+    assert docs["avg_price"].endswith("From `dm.flight_summary.revenue`, `dm.flight_summary.tickets`.")
     assert node.freshness_policy_or_from_metadata == dg.FreshnessPolicy.time_window(timedelta(hours=26))
 
 

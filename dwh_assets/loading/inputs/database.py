@@ -14,6 +14,7 @@ from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
+from dwh_assets.loading.inputs.parents import days_needed
 from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
@@ -63,6 +64,8 @@ class Extract:
             return Plan(EVERYTHING, waits_for)
         outdated = self.detector.changed_days(table).union(self.ledger.unpublished_days(table.name))
         due = chosen or outdated | self.ledger.days_to_redo(table.name) | self._days_off_trend()
+        if chosen and table.day:
+            due |= days_needed(table, self.request, self.catalog, self.detector)
         return Plan(
             Scope().with_days(self.backlog.days_for_rules(table) | due, table.day), waits_for, other_days=outdated
         )
@@ -93,7 +96,7 @@ class Extract:
         if NoOrphans.name in subject.doubtful:
             subject = self._with_other_spellings(writer.session, subject)
         is_sync = table.day and not self.request.days and not subject.expected
-        empty = self._days_up_to_last(subject.days) - self.ledger.days(table.name).keys() if is_sync else set()
+        empty = self._days_up_to_last(subject.days, days) - self.ledger.days(table.name).keys() if is_sync else set()
         return Measured(replace(subject, source=figures, days=subject.days | empty))
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
@@ -171,12 +174,13 @@ class Extract:
         settled = results.days_with(self.ledger, self.table.name, SteadyVolume.name, "accepted", "warned")
         return {day for day in sorted(trend.counts)[-_DAYS_JUDGED_AGAIN:] if trend.broken_on(day) is not None} - settled
 
-    def _days_up_to_last(self, staged: Collection[date]) -> set[date]:
-        """A sync has seen every day up to the source's last, those without rows too."""
+    def _days_up_to_last(self, staged: Collection[date], in_source: Collection[date]) -> set[date]:
+        """A sync has seen every day up to the source's last, those without rows too. A chosen day is not its last."""
         parent, settings = self.table.header.dated_through, self.engines.settings
-        start, seen = settings.first_day(), {*staged, *(self.ledger.days(parent) if parent else ())}
-        last = min(max(seen, default=start), settings.today() + timedelta(self.catalog.project.days_ahead))
-        return {*seen, *(start + timedelta(n) for n in range((last - start).days + 1))}
+        start, parents = settings.first_day(), self.ledger.days(parent) if parent else {}
+        ends = [start, *in_source, *(day for day, record in parents.items() if record.source.rows)]
+        last = min(max(ends), settings.today() + timedelta(self.catalog.project.days_ahead))
+        return {*staged, *parents, *(start + timedelta(n) for n in range((last - start).days + 1))}
 
     def _late_parents(self, writer: Writer, subject: Subject, finding: Finding) -> str:
         """A parent that is in the source and not yet published makes its children wait. They are no orphans."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.run.loads import is_due
 from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.coverage import note_synced
 from dwh_assets.loading.state.ledger import write_databases
 from resources.errors import DwhError
 
@@ -17,6 +18,7 @@ def due_tables(turn: Turn, names: Collection[str], ask_sources: bool = True) -> 
     due = _those_that(lambda table: is_due(turn, table, ask_sources), turn, names)
     if ask_sources:
         _note_moved_sources(turn, set(names) - due)
+        note_synced(turn.ledger, (turn.catalog[name] for name in set(names) - due), turn.engines.settings.last_day())
     return due
 
 

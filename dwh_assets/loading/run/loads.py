@@ -1,6 +1,7 @@
 """Puts together the load of each kind of table, and runs it through the pipeline."""
 
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
@@ -26,6 +27,7 @@ from dwh_assets.loading.outputs.warehouse.writer import Writer
 from dwh_assets.loading.pipeline import Pipeline
 from dwh_assets.loading.request import Outcome, Request
 from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.coverage import covered_until
 from dwh_assets.loading.wording import where
 from resources.errors import DwhError, UsageError
 from resources.warehouse import lock_until_commit
@@ -73,7 +75,7 @@ def _load_days_of_inputs(turn: Turn, table: WarehouseTable, request: Request) ->
         if turn.ledger.table(name).version is None:
             raise DwhError(f"its input {name} has never been loaded. {_LOAD_IT_FIRST}")
     peers = turn.catalog.peers(table) if table.day else []
-    unloaded = {day: name for name in peers for day in sorted(request.days) if day not in turn.ledger.days(name)}
+    unloaded = {day: name for name in peers for day in _never_loaded(turn, name, request.days)}
     refusals = [
         f"{where(table, day)}: {name} has never been loaded for that day. {_LOAD_IT_FIRST}"
         for day, name in sorted(unloaded.items())
@@ -81,6 +83,13 @@ def _load_days_of_inputs(turn: Turn, table: WarehouseTable, request: Request) ->
     days = request.days.difference(unloaded)
     outcome = _in_warehouse(turn, table, replace(request, days=days)) if days or not unloaded else Outcome()
     return replace(outcome, failures=(*refusals, *outcome.failures))
+
+
+def _never_loaded(turn: Turn, name: str, days: frozenset[date]) -> set[date]:
+    unrecorded = days.difference(turn.ledger.days(name))
+    is_known = unrecorded and not any(map(turn.backlog.is_behind, turn.catalog.built_from([name])))
+    until = covered_until(turn.ledger, turn.catalog, name) if is_known else date.min
+    return {day for day in unrecorded if day > until}
 
 
 def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:

@@ -13,6 +13,7 @@ from dwh_assets.loading.run.due import unreadable_extracts
 from dwh_assets.loading.run.loads import load_table
 from dwh_assets.loading.run.preflight import refuse_unless_loadable
 from dwh_assets.loading.run.turn import Turn
+from dwh_assets.loading.state.coverage import note_synced
 from resources.errors import DwhError
 
 
@@ -112,4 +113,7 @@ class Scheduler:
         with self._workers:
             if self._stopping.is_set():
                 raise NotStarted(f"{name} did not start, because the run was stopped.")
-            return load_table(self.turn, table, request)
+            outcome = load_table(self.turn, table, request)
+            if name in request.tables and not request.days:
+                note_synced(self.turn.ledger, [table], self.turn.engines.settings.last_day())
+            return outcome

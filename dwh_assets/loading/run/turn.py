@@ -1,5 +1,6 @@
 """One process's turn at the warehouse. Runs that overlap take turns, by a lock that dies with its holder."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
                 turn.detector.notices.append(
                     f"Nothing is granted to {', '.join(unknown)}: the warehouse has no such role."
                 )
+
+            turn.ledger.note_once("identity", secrets.token_hex(4))
             yield turn
             # A load may have made a view.
             apply_grants(session, catalog)

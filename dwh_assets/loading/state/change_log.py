@@ -22,6 +22,8 @@ class Change:
     days: Mapping[date, int] = field(default_factory=dict)
     # The changed rows are not in the change log, so a dependant recomputes itself whole.
     bulk: bool = False
+    # The rows inserted, updated and removed on each of those days, if the load has counted them by day.
+    counts: Mapping[date, tuple[int, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def rows(self) -> int:

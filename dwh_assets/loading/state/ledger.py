@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from resources.postgres.session import Server, Session
@@ -22,6 +23,7 @@ class Day:
     state: State = "loaded"
     rows: int = 0
     # The rows that the day was given: of an extract, the source's fingerprint when the day was last tried.
+    # Of a computed table, that of the published rows when the day was last held back.
     source: Fingerprint = field(default_factory=Fingerprint)
     # The next load takes the day up again, as when it keeps a row whose key has moved to an unpublished day.
     revisit: bool = False
@@ -147,6 +149,11 @@ class Ledger:
     def knows_letters(self) -> bool:
         """Whether the warehouse's locale has the letters outside ASCII."""
         return bool(self.read("SELECT lower('É') = 'é'")[0][0])
+
+    @cached_property
+    def identity(self) -> str | None:
+        """Tells this warehouse from another that has taken its place. It is drawn by the first turn."""
+        return self.fact("identity")
 
     def database_of(self, extract: str) -> str | None:
         """Stands for the source database that the extract was last loaded from."""

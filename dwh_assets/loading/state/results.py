@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
-from asset_checks.check import Check, Finding
+from asset_checks.check import Check, Finding, Sample
 from dwh_assets.loading.state.ledger import Ledger, mark_due
 from resources.postgres.session import Session
+from resources.sql import Statements
+
+SQL = Statements(__file__)
 
 Mode = Literal["load", "audit"]
 # `waiting` and `due` are no faults: the rows that the check compares with have yet to be loaded.
@@ -32,6 +35,17 @@ class Offence(NamedTuple):
     day: date
     check: str
     digest: str
+
+
+class Standing(NamedTuple):
+    """A check's result on a day, as it is on record."""
+
+    day: date
+    status: Status
+    rows: int
+    message: str
+    sample: Sequence[Sample]
+    query: str | None
 
 
 def write(
@@ -99,15 +113,12 @@ def days_with(ledger: Ledger, table: str, check: str, *statuses: Status) -> set[
     return {offence.day for offence in offences(ledger, table, *statuses) if offence.check == check}
 
 
-def standing(ledger: Ledger, table: str) -> dict[str, dict[str, bool]]:
-    """For each check that has ever run: the messages of its faults on any day, and whether each is a failure."""
-    found: dict[str, dict[str, bool]] = {}
-    for check, message, is_failure, _ in ledger.read(
-        "SELECT check_name, CASE WHEN status IN ('failed', 'warned', 'quarantined') THEN message END,"
-        " bool_or(status = 'failed'), min(day) FROM dq.results WHERE table_name = %s GROUP BY 1, 2 ORDER BY 4",
-        table,
-    ):
-        found.setdefault(check, {}).update({message: is_failure} if message else {})
+def standing(ledger: Ledger, table: str, days_with_evidence: int) -> dict[str, list[Standing]]:
+    """For each check that has ever run, its results other than a pass, the latest day first."""
+    ran = ledger.read("SELECT DISTINCT check_name FROM dq.results WHERE table_name = %s", table)
+    found: dict[str, list[Standing]] = {check: [] for (check,) in ran}
+    for check, *result in ledger.read(SQL.standing(days_with_evidence), table):
+        found.setdefault(check, []).append(Standing(*result))
     return found
 
 

@@ -133,4 +133,5 @@ def change_of(days: Mapping[date, Day], before: Mapping[date, Day]) -> Change:
     counts = {day: (before.get(day, Day()).rows, record.rows) for day, record in days.items()}
     grown = {day: new - old for day, (old, new) in counts.items() if old or new}
     inserted, removed = (sum(max(sign * more, 0) for more in grown.values()) for sign in (1, -1))
-    return Change(inserted, sum(map(min, counts.values())), removed, grown)
+    by_day = {day: (max(more, 0), min(counts[day]), max(-more, 0)) for day, more in grown.items()}
+    return Change(inserted, sum(map(min, counts.values())), removed, grown, counts=by_day)

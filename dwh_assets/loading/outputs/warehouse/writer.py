@@ -182,7 +182,8 @@ class Writer:
             if rows:
                 session.execute(statement)
         days = {day or NO_DAY: int(net) for day, net, *_ in counts}
-        return Change(inserted, updated, removed, days, candidate.mended)
+        by_day = {day or NO_DAY: tuple(map(int, rows)) for day, _, *rows in counts}
+        return Change(inserted, updated, removed, days, candidate.mended, by_day)
 
     def rejected_days(self) -> dict[date, int]:
         return dict(self.session.rows(f"SELECT _day, count(*) FROM {REJECTS} GROUP BY _day"))
