@@ -25,7 +25,6 @@ from resources.sql import NO_DAY
 
 # On a table's latest event: the warehouse, and the table's last publish that Dagster has been told of.
 _MARK = "dwh/publish"
-_RUNS_WATCHED = 20
 _COUNTS = ("inserted", "updated", "removed")
 
 
@@ -64,8 +63,7 @@ class Mirror:
 
     def state(self) -> str:
         """A digest that changes whenever Dagster may have come to differ from the ledger."""
-        turn, instance = self.turn, self.history.instance
-        runs = [(run.run_id, run.status) for run in instance.get_runs(limit=_RUNS_WATCHED)]
+        turn, runs = self.turn, self.history.latest_runs()
         days = last_partition(turn.catalog, turn.engines.settings), synced_through(turn.ledger)
         tables = [(self.mark(name), turn.ledger.table(name)) for name in turn.catalog.by_name]
         return hashlib.sha256(str((runs, days, tables, sorted(self.behind()))).encode()).hexdigest()[:16]

@@ -58,6 +58,9 @@ class History:
             found[entry.asset_key] = Latest(tags or {}, entry.last_run_id not in (None, "", event and event.run_id))
         return found
 
+    def latest_runs(self) -> dict[str, dg.DagsterRunStatus]:
+        return {run.run_id: run.status for run in self.instance.get_runs(limit=20)}
+
     def materialized(self, key: dg.AssetKey) -> set[date]:
         return set(map(date.fromisoformat, self.instance.get_materialized_partitions(key)))
 

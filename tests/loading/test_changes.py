@@ -143,7 +143,7 @@ def test_a_removed_key_rechecks_the_rows_that_refer_to_it(airline):
 
 
 def test_children_wait_for_a_parent_that_is_not_loaded_yet(unloaded):
-    outcomes = unloaded.run("+stg.segments", days=[DAY[0]])
+    outcomes = unloaded.run("stg.bookings", "stg.tickets", "stg.segments", days=[DAY[0]])
     assert "waits for stg.flights" in outcomes["stg.segments"].failures[0]
     assert unloaded.days("held") == set()
     assert unloaded.value("SELECT count(*) FROM stg.segments") == 0
