@@ -136,15 +136,20 @@ class Scaffold:
             raise UsageError(f"--key: {relation} has no column {unknown[0]}. It has: {', '.join(description.columns)}.")
         if not description.columns:
             self.notices.append(f"{relation} is left out: the source's user may not read it. Grant it SELECT.")
-        elif not key:
+        elif not key and _any(relation, wishes.history):
             self.notices.append(
-                f"{relation} is left out: it has no primary key and no unique index on NOT NULL columns, so a changed "
-                f"row could not be found again. Name the columns that identify a row: --key {relation}=COLUMN,COLUMN."
+                f"{relation} is left out: it has no primary key and no unique index on NOT NULL columns, so its rows "
+                f"can have no history. Name the columns that identify a row: --key {relation}=COLUMN,COLUMN."
             )
         elif name := self._free_name(relation):
             day = next(filter(None, (_moment(description, one) for one in _wished(relation, wishes.days))), None)
             plan = Plan(wishes.source, relation, description, name, key, day, _any(relation, wishes.history))
             self._plans[relation.oid] = plan
+            if not key:
+                self.notices.append(
+                    f"{relation} has no key, so the column {plan.stored_key[0]} tells its rows apart. "
+                    f"If some columns identify a row, scaffold it with --key {relation}=COLUMN,COLUMN instead."
+                )
             self.notices += [
                 f"{relation}: the column {old} is called {new}, because the loader uses that name itself."
                 for old, new in plan.names.items()
@@ -188,7 +193,7 @@ class Scaffold:
         if not plan.day:
             plan.dated_through = next((name for *_, name in sorted(dated) if referred.count(name) == 1), None)
         columns = {name: (plan.names[name], column.type) for name, column in plan.description.columns.items()}
-        self._parents[oid] = Parent(plan.stg, tuple(plan.names[name] for name in plan.key), plan.is_dated, columns)
+        self._parents[oid] = Parent(plan.stg, tuple(plan.stored_key), plan.is_dated, columns)
 
 
 def _obstacle(plan: Plan, foreign: ForeignKey, parent: Parent | None) -> str | None:

@@ -1,8 +1,9 @@
 """The text of the stg and ods files for one source table."""
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SCRATCH_COLUMNS
 from resources.source import SOURCE_DAY, SOURCE_HASH
 from resources.source_catalog import Description, Relation
-from resources.sql import quote
+from resources.sql import listed, quote
 
 _LOADERS_COLUMNS = {"batch_id", "load_dttm", "deleted_ind", "src_created_at_ts", SOURCE_DAY, SOURCE_HASH}
 _HISTORY_COLUMNS = {"valid_from", "valid_to", "ended_by_delete"}
@@ -48,18 +49,30 @@ class Plan:
 
     @property
     def personal(self) -> list[str]:
-        return [name for name in self.description.columns if _LOOKS_PERSONAL.search(re.sub(r"[\W_]", "", name.lower()))]
+        return [name for name in self.description.columns if looks_personal(name)]
 
     @cached_property
     def names(self) -> dict[str, str]:
         """Gives each column its name in the warehouse, which is the source's unless the loader uses that name."""
-        columns = self.description.columns
-        reserved = _LOADERS_COLUMNS | SCRATCH_COLUMNS | (_HISTORY_COLUMNS if self.keeps_history else set())
-        names = {name: name for name in columns}
-        for name in reserved & columns.keys():
-            while names[name] in columns:
-                names[name] = f"source_{names[name]}"
-        return names
+        return free_names(self.description.columns, _HISTORY_COLUMNS if self.keeps_history else ())
+
+    @cached_property
+    def stored_key(self) -> list[str]:
+        """A table without a key gets a column that tells its rows apart."""
+        numbered = (f"row_id{'_' * n}" for n in itertools.count())
+        return [self.names[name] for name in self.key] or [next(n for n in numbered if n not in self.names.values())]
+
+
+def looks_personal(column: str) -> bool:
+    return bool(_LOOKS_PERSONAL.search(re.sub(r"[\W_]", "", column.lower())))
+
+
+def free_names(columns: Collection[str], also_reserved: Collection[str]) -> dict[str, str]:
+    names = {name: name for name in columns}
+    for name in {*_LOADERS_COLUMNS, *SCRATCH_COLUMNS, *also_reserved}.intersection(columns):
+        while names[name] in columns:
+            names[name] = f"source_{names[name]}"
+    return names
 
 
 def stg_file(plan: Plan) -> str:
@@ -74,7 +87,7 @@ def stg_file(plan: Plan) -> str:
     header = {
         "description": _one_line(plan.relation.comment) or f"{plan.relation} as the source has it.",
         "source": plan.source,
-        "key": [plan.names[name] for name in plan.key],
+        "key": plan.stored_key,
         "partition": plan.day and plan.names[plan.day],
         "dated_through": plan.dated_through,
         "leaves_out": list(plan.description.unreadable),
@@ -88,23 +101,28 @@ def stg_file(plan: Plan) -> str:
         for name, column in plan.description.columns.items()
         for own in [plan.names[name]]
     ]
-    return _file(header, outputs, plan.relation.sql)
+    if not plan.key:
+        [row_id], row = plan.stored_key, f"md5(ROW({listed(plan.description.columns)})::text)"
+        columns[row_id] = {"type": "text", "doc": "A hash of the row, and its number among equal rows"}
+        columns[row_id] |= {"personal": True} if plan.personal else {}
+        outputs.append(f"{row} || '-' || row_number() OVER (PARTITION BY {row}) AS {row_id}")
+    select = ",\n".join(f"    {output}" for output in outputs)
+    return f"{header_text(header)}SELECT\n{select}\nFROM {plan.relation.sql}\n"
 
 
 def ods_file(plan: Plan) -> str:
-    key, columns = [plan.names[name] for name in plan.key], _columns(plan)
-    if plan.is_dated:
-        columns[SOURCE_DAY] = {"type": "date", "doc": "The row's day"}
+    """Its columns, with their types and their documentation, are inferred from the stg file."""
     kept = "Every version of a row is kept." if plan.keeps_history else "A row that left it stays, marked as deleted."
     header = {
-        "description": _one_line(plan.relation.comment) or f"The source's {plan.relation}, typed. {kept}",
-        "key": key,
+        "description": _one_line(plan.relation.comment)
+        or f"The source's {plan.relation}, typed. {kept * bool(plan.key)}".strip(),
+        "key": plan.stored_key,
         "partition": plan.is_dated and SOURCE_DAY,
-        "on_delete": "keep_history" if plan.keeps_history else "mark",
+        # Without a key, an updated row could not be told from a deleted one.
+        "on_delete": plan.key and ("keep_history" if plan.keeps_history else "mark"),
         "same_keys_as": plan.stg,
-        "columns": columns,
     }
-    return _file(header, list(map(quote, columns)), f"stg.{quote(plan.name)}")
+    return f"{header_text(header)}SELECT *{f', {SOURCE_DAY}' * plan.is_dated} FROM stg.{quote(plan.name)}\n"
 
 
 def _columns(plan: Plan) -> dict[str, dict[str, Any]]:
@@ -121,8 +139,7 @@ def _one_line(comment: str | None) -> str:
     return " ".join((comment or "").split())
 
 
-def _file(header: Mapping[str, Any], outputs: list[str], table: str) -> str:
+def header_text(header: Mapping[str, Any]) -> str:
     declared = {key: value for key, value in header.items() if value}
     text = yaml.safe_dump(declared, sort_keys=False, default_flow_style=None, allow_unicode=True, width=math.inf)
-    select = ",\n".join(f"    {output}" for output in outputs)
-    return f"/*\n{text}*/\nSELECT\n{select}\nFROM {table}\n"
+    return f"/*\n{text}*/\n"

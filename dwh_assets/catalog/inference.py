@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from dwh_assets.analysis.copies import originals
 from dwh_assets.analysis.expressions import distinct_names, name_of_output
 from dwh_assets.analysis.functions import INTEGERS, UNKNOWN, plain_type
 from dwh_assets.analysis.keys import inferred_key
-from dwh_assets.analysis.plan import NotUnderstoodError
+from dwh_assets.analysis.plan import NotUnderstoodError, Plan
+from dwh_assets.analysis.terms import Field
 from dwh_assets.catalog.header import SelectColumn
 from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.table import SelectTable, Table
@@ -23,11 +25,12 @@ def leaves_out_something(table: Table) -> bool:
 
 def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
     """The table with all its columns. Their types are a guess until `with_types`. Raises ValueError with the cause."""
-    header, tree = table.header, table.query.tree
+    header, tree, docs = table.header, table.query.tree, dict[str, str]()
     names, guessed, key = distinct_names(map(name_of_output, tree.selects)), {}, header.key
     try:
         plan = lineage.plan(table.query)
         names, key = list(plan.outputs), key or inferred_key(plan)
+        docs = {name: _doc(plan, one, lineage) for name, one in plan.outputs.items()}
         guessed = {name: one.source_type or one.type for name, one in plan.outputs.items()}
     except NotUnderstoodError as error:
         if tree.is_star:
@@ -39,6 +42,9 @@ def completed(table: SelectTable, lineage: Lineage) -> SelectTable:
             f"the SELECT returns {table.surrogate_key}, which is the surrogate key that the warehouse fills"
         )
     columns = {name: header.columns.get(name, SelectColumn()) for name in filter(None, [table.surrogate_key, *names])}
+    columns |= {
+        name: columns[name].model_copy(update={"doc": doc}) for name, doc in docs.items() if not columns[name].doc
+    }
     if not header.key and not all(_keeps_apart(guessed.get(name), columns[name].type) for name in key):
         key = ()
     inferred = tuple(name for name in names if not columns[name].type)
@@ -58,6 +64,12 @@ def with_types(table: SelectTable, lineage: Lineage, describe: Callable[[], Mapp
     if unstorable := [name for name in table.inferred if types[name].startswith("record")]:
         raise ValueError(f"the column {unstorable[0]} is an anonymous row, which no table can hold; use to_jsonb")
     return _typed(table, {name: "text" if types[name] == UNKNOWN else types[name] for name in table.inferred})
+
+
+def _doc(plan: Plan, one: Field, lineage: Lineage) -> str:
+    """A plain copy of one column has that column's documentation."""
+    copied = [lineage.tables[scan.table.name].stored[own.name] for scan, own in originals(plan.root, [one])]
+    return copied[0].doc if len(copied) == 1 else ""
 
 
 def _keeps_apart(own: str | None, declared: str) -> bool:

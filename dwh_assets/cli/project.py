@@ -47,7 +47,9 @@ def init(
 
 @app.command()
 def scaffold(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Such as shop, for the database at DWH_SHOP_DSN.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="Such as shop, for the database at DWH_SHOP_DSN, or a .csv file.")
+    ],
     table: Annotated[list[str] | None, _repeatable("--table", "PATTERN", "Only these, such as 'sales.*'.")] = None,
     exclude: Annotated[list[str] | None, _repeatable("--exclude", "PATTERN", "Not these tables.")] = None,
     day: Annotated[list[str] | None, _repeatable("--day", "[TABLE=]COLUMN", "What gives a row its day.")] = None,
@@ -55,10 +57,19 @@ def scaffold(
     history: Annotated[list[str] | None, _repeatable("--history", "PATTERN", "Keep every version of a row.")] = None,
     name: Annotated[list[str] | None, _repeatable("--name", "TABLE=NAME", "Its name in the warehouse.")] = None,
 ) -> None:
-    """Write table files for a PostgreSQL source. One in stg and one in ods for each table; never overwrites."""
+    """Write table files for a PostgreSQL source, in stg and ods, or for a CSV file, in stg. Never overwrites."""
     from dwh_assets.authoring.scaffold import Scaffold, Wishes
     from dwh_assets.project import Project
 
+    if source.lower().endswith((".csv", ".tsv")):
+        from dwh_assets.authoring.seed import scaffold_feed
+
+        if table or exclude or history or name or len(key or []) > 1 or len(day or []) > 1:
+            raise UsageError("A CSV file takes only --key COLUMN,COLUMN and --day COLUMN, once each.")
+        columns = [column.strip() for column in key[0].split(",")] if key else []
+        for path in scaffold_feed(Project.open(), Path(source), columns, day[0] if day else None):
+            print("Wrote", os.path.relpath(path))
+        return
     pairs = _pairs("--day", day, table_is_optional=True), _pairs("--key", key), _pairs("--name", name)
     job = Scaffold(Project.open(), Wishes(source, table or (), exclude or (), history or (), *pairs))
     job.write()

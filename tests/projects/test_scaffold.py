@@ -92,10 +92,20 @@ def test_a_taken_name_gets_its_schema_or_source_in_front(shop_source, scaffold):
     assert names(again.written) == ["bookings_customers", "invoices"]
 
 
-def test_a_table_without_a_key_is_left_out_until_it_is_given_one(site, scaffold):
+def test_a_table_without_a_key_keeps_its_equal_rows(site, scaffold):
+    site.source("CREATE TABLE visits (day date, page text); INSERT INTO visits VALUES ('2025-03-03', NULL), ('2025-03-03', NULL)")
+    scaffold(days=[("*", "day")])
+    site.define()
+    for change in ("INSERT INTO visits SELECT * FROM visits", "UPDATE visits SET page = 'a' WHERE ctid = '(0,1)'"):
+        site.source(change)
+        site.sync()
+        assert site.rows("SELECT day, page FROM ods.visits ORDER BY 2") == site.source("TABLE visits ORDER BY 2")
+
+
+def test_a_table_without_a_key_has_no_history_until_it_is_given_one(site, scaffold):
     site.source("CREATE TABLE clicks (at timestamptz, page text UNIQUE); CREATE VIEW pages AS SELECT page FROM clicks")
     (site.folder / "sql").mkdir(exist_ok=True)
-    refusal = site.dwh("scaffold", "shop", status=2).stderr
+    refusal = site.dwh("scaffold", "shop", "--history", "clicks", status=2).stderr
     assert "public.clicks is left out: it has no primary key" in refusal
     assert "--key public.clicks=COLUMN" in refusal
     assert names(scaffold(keys=[("clicks", "at, page"), ("pages", "page")]).written) == ["clicks", "pages"]
@@ -185,3 +195,20 @@ def test_a_foreign_key_on_partitions_is_a_reference_if_all_have_it_and_a_notice_
     assert found == {("sales", "shop", "stg.shops"), ("sales", "depot", "stg.shops"), ("visits", "shop", "stg.shops")}
     assert [notice.partition(":")[0] for notice in notices] == ["public.sales (seller)", "public.visits (guide)"]
     assert all("not every partition" in notice for notice in notices)
+
+
+def test_a_csv_file_becomes_a_typed_feed(site, scaffold):
+    file = site.folder / "Price List.csv"
+    file.write_text(
+        "Region;Item No;Zip;Net Price;Since;Active;Batch ID\nN;9;01067;9.50;2025-03-03;true;\nN;10;10115;10;;false;x\n"
+    )
+    assert "sql/stg/price_list.sql" in site.dwh("scaffold", file).stdout
+    assert "is taken" in site.dwh("scaffold", file, status=2).stderr
+    site.define(
+        dm__prices="SELECT max(item_no), min(zip), sum(net_price), count(since + 1), bool_or(active), max(source_batch_id) FROM stg.price_list"
+    )
+    site.sync()
+    assert Project.open().catalog["stg.price_list"].key == ("region", "item_no")
+    assert site.rows("SELECT max, min, sum::text, count, bool_or, max_2 FROM dm.prices") == [
+        (10, "01067", "19.50", 1, True, "x")
+    ]
