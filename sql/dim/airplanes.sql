@@ -7,9 +7,8 @@ not_empty: true
 same_keys_as: ods.airplanes
 columns:
   airplane_sk: {type: integer, doc: Surrogate key}
-  airplane_code: {type: text, doc: IATA code}
-  model: {type: text, required: true, doc: Name in English}
-  range_km: {type: integer, required: true, doc: Range}
+  model: {required: true}
+  range_km: {required: true}
   total_seats: {type: integer, required: true, doc: 0 for a freighter}
 */
 SELECT a.airplane_code, a.model, a.range AS range_km, count(s.seat_no) AS total_seats

@@ -5,7 +5,7 @@ surrogate_key: calendar_sk
 distributed_by: replicated
 columns:
   calendar_sk: {type: integer, doc: Surrogate key}
-  date: {type: date, doc: The date}
+  date: {doc: The date}
   year: {type: integer, doc: Year}
   month: {type: integer, doc: Month of the year}
   day: {type: integer, doc: Day of the month}

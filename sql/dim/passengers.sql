@@ -5,8 +5,7 @@ surrogate_key: passenger_sk
 same_keys_as: SELECT DISTINCT passenger_id FROM ods.tickets
 columns:
   passenger_sk: {type: integer, doc: Surrogate key}
-  passenger_id: {type: text, personal: true, doc: Identity document}
-  passenger_name: {type: text, required: true, personal: true, doc: The latest name}
+  passenger_name: {required: true}
 */
 SELECT DISTINCT ON (passenger_id) passenger_id, passenger_name
 FROM ods.tickets

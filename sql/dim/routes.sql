@@ -10,15 +10,11 @@ same_keys_as: |
   FROM ods.routes WHERE NOT isempty(validity)
 columns:
   route_sk: {type: integer, doc: Surrogate key}
-  route_no: {type: text, doc: Route number}
   valid_from: {type: timestamptz, doc: When this version begins}
   valid_to: {type: timestamptz, doc: When it ends (excluded); NULL if it is open}
-  departure_airport: {type: text, required: true, doc: Where it starts}
-  arrival_airport: {type: text, required: true, doc: Where it ends}
-  airplane_code: {type: text, required: true, doc: What flies it}
-  days_of_week: {type: "integer[]", doc: Monday is 1}
-  scheduled_time: {type: time, doc: Local time of departure}
-  duration: {type: interval, doc: Planned flying time}
+  departure_airport: {required: true}
+  arrival_airport: {required: true}
+  airplane_code: {required: true}
 */
 SELECT
     route_no,

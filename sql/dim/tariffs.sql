@@ -5,7 +5,6 @@ surrogate_key: tariff_sk
 distributed_by: replicated
 columns:
   tariff_sk: {type: integer, doc: Surrogate key}
-  fare_conditions: {type: text, doc: Cabin class}
 */
 SELECT DISTINCT fare_conditions
 FROM ods.segments

@@ -10,12 +10,12 @@ adds_up:
       SELECT flight_date AS traffic_date, revenue AS departures_revenue, revenue AS arrivals_revenue
       FROM dm.flight_summary
 columns:
-  traffic_date: {type: date, doc: The day of scheduled departure}
-  airport_code: {type: text, doc: IATA code}
-  departures_flights: {type: bigint, required: true, doc: Departing flights with a ticket}
+  traffic_date: {doc: The day of scheduled departure}
+  airport_code: {doc: IATA code}
+  departures_flights: {required: true, doc: Departing flights with a ticket}
   departures_passengers: {type: bigint, required: true, doc: Passengers who boarded them}
   departures_revenue: {type: numeric(18,2), required: true, doc: Their revenue}
-  arrivals_flights: {type: bigint, required: true, doc: Arriving flights with a ticket}
+  arrivals_flights: {required: true, doc: Arriving flights with a ticket}
   arrivals_passengers: {type: bigint, required: true, doc: Passengers who boarded them}
   arrivals_revenue: {type: numeric(18,2), required: true, doc: Their revenue}
 */

@@ -5,7 +5,6 @@ distributed_by: [passenger_id]
 indexes: [[passenger_id]]
 columns:
   audience: {type: text, doc: The name of the rule}
-  passenger_id: {type: text, personal: true, doc: Identity document}
 */
 WITH profiles AS (
     SELECT

@@ -12,20 +12,18 @@ adds_up:
       JOIN dim.calendar AS c USING (calendar_sk)
       WHERE s.departure_airport_sk IS NOT NULL AND s.arrival_airport_sk IS NOT NULL AND s.airplane_sk IS NOT NULL
 columns:
-  flight_id: {type: integer, doc: Flight identifier}
-  fare_conditions: {type: text, doc: Cabin class}
-  flight_date: {type: date, required: true, doc: The day of scheduled departure}
+  flight_date: {required: true}
   month: {type: date, required: true, doc: The first day of that month}
-  route_no: {type: text, required: true, doc: Route number}
-  departure_airport_code: {type: text, required: true, doc: Where it starts}
-  arrival_airport_code: {type: text, required: true, doc: Where it ends}
-  airplane_code: {type: text, required: true, doc: What flies it}
-  total_seats: {type: integer, required: true, doc: Seats on the airplane}
-  tickets: {type: bigint, required: true, doc: Segments sold}
+  route_no: {required: true, doc: Route number}
+  departure_airport_code: {required: true, doc: Where it starts}
+  arrival_airport_code: {required: true, doc: Where it ends}
+  airplane_code: {required: true, doc: What flies it}
+  total_seats: {required: true, doc: Seats on the airplane}
+  tickets: {required: true, doc: Segments sold}
   boarded: {type: bigint, required: true, doc: Passengers who boarded}
   revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
-  min_price: {type: numeric(10,2), required: true, doc: The lowest price}
-  max_price: {type: numeric(10,2), required: true, doc: The highest price}
+  min_price: {required: true, doc: The lowest price}
+  max_price: {required: true, doc: The highest price}
   passenger_sks: {type: "integer[]", required: true, doc: The passenger of each segment}
 checks:
   boarded_never_exceeds_seats: |

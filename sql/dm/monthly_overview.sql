@@ -7,9 +7,9 @@ adds_up:
     sums: [total_tickets, total_revenue]
     to: SELECT month, airplane_code, tickets AS total_tickets, revenue AS total_revenue FROM dm.flight_summary
 columns:
-  month: {type: date, doc: The first day of the month}
-  airplane_code: {type: text, doc: IATA code}
-  total_flights: {type: bigint, required: true, doc: Flights with a ticket}
+  month: {doc: The first day of the month}
+  airplane_code: {doc: IATA code}
+  total_flights: {required: true, doc: Flights with a ticket}
   total_tickets: {type: bigint, required: true, doc: Segments sold}
   total_boarded: {type: bigint, required: true, doc: Passengers who boarded}
   total_revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}

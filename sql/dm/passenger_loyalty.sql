@@ -11,17 +11,16 @@ adds_up:
       SELECT passenger_sk, 1 AS total_flights, price AS total_spent
       FROM fact.flight_sales WHERE passenger_sk IS NOT NULL
 columns:
-  passenger_id: {type: text, personal: true, doc: Identity document}
-  passenger_sk: {type: integer, required: true, doc: The passenger's key in dim.passengers}
-  passenger_name: {type: text, required: true, personal: true, doc: The latest name}
-  total_bookings: {type: bigint, required: true, doc: Bookings with a segment}
-  total_flights: {type: bigint, required: true, doc: Segments}
+  passenger_sk: {required: true, doc: The passenger's key in dim.passengers}
+  passenger_name: {required: true}
+  total_bookings: {required: true, doc: Bookings with a segment}
+  total_flights: {required: true, doc: Segments}
   total_boarded: {type: bigint, required: true, doc: Segments boarded}
   total_spent: {type: numeric(18,2), required: true, doc: The sum of the prices}
   favorite_fare_conditions: {type: text, required: true, doc: The commonest cabin class; ties go by name}
-  unique_routes: {type: bigint, required: true, doc: Different route numbers}
-  first_flight_date: {type: date, required: true, doc: The first scheduled departure}
-  last_flight_date: {type: date, required: true, doc: The last scheduled departure}
+  unique_routes: {required: true, doc: Different route numbers}
+  first_flight_date: {required: true, doc: The first scheduled departure}
+  last_flight_date: {required: true, doc: The last scheduled departure}
 */
 WITH flown AS (
     SELECT

@@ -4,10 +4,10 @@ key: [passenger_id, tag]
 distributed_by: [passenger_id]
 indexes: [[passenger_sk]]
 columns:
-  passenger_id: {type: text, personal: true, doc: Identity document}
+  passenger_id: {doc: Identity document}
   tag: {type: text, doc: "spend_tier, favorite_cabin, frequent_flyer or home_airport"}
   value: {type: text, required: true, doc: The tag's value for this passenger}
-  passenger_sk: {type: integer, required: true, doc: The passenger's key in dim.passengers}
+  passenger_sk: {required: true, doc: The passenger's key in dim.passengers}
 */
 WITH homes AS (
     -- Where the passenger departs from most. A round trip is a tie, which goes to where it began.

@@ -7,14 +7,13 @@ adds_up:
     sums: [total_tickets, total_revenue]
     to: SELECT route_no, tickets AS total_tickets, revenue AS total_revenue FROM dm.flight_summary
 columns:
-  route_no: {type: text, doc: Route number}
-  total_flights: {type: bigint, required: true, doc: Flights with a ticket}
+  total_flights: {required: true, doc: Flights with a ticket}
   total_tickets: {type: bigint, required: true, doc: Segments sold}
   total_boarded: {type: bigint, required: true, doc: Passengers who boarded}
   total_revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
   avg_load_factor: {type: numeric(9,4), doc: The mean over flights of tickets over seats}
-  first_flight_date: {type: date, required: true, doc: Its first flight with a ticket}
-  last_flight_date: {type: date, required: true, doc: Its last flight with a ticket}
+  first_flight_date: {required: true, doc: Its first flight with a ticket}
+  last_flight_date: {required: true, doc: Its last flight with a ticket}
 */
 WITH flights AS (
     SELECT route_no, flight_date, total_seats, sum(tickets) AS tickets, sum(boarded) AS boarded, sum(revenue) AS revenue

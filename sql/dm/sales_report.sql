@@ -25,18 +25,16 @@ matches_source:
     JOIN bookings.segments AS s USING (flight_id)
     GROUP BY f.scheduled_departure, r.departure_airport, r.arrival_airport
 columns:
-  flight_date: {type: date, doc: The day of scheduled departure}
-  departure_airport_code: {type: text, doc: Where the flights start}
-  arrival_airport_code: {type: text, doc: Where they end}
-  fare_conditions: {type: text, doc: Cabin class}
-  departure_city: {type: text, required: true, doc: The city of departure}
-  arrival_city: {type: text, required: true, doc: The city of arrival}
+  departure_airport_code: {doc: Where the flights start}
+  arrival_airport_code: {doc: Where they end}
+  departure_city: {required: true, doc: The city of departure}
+  arrival_city: {required: true, doc: The city of arrival}
   tickets_sold: {type: bigint, required: true, doc: Segments sold}
   passengers_boarded: {type: bigint, required: true, doc: Passengers who boarded}
   total_revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
   avg_price: {type: numeric(10,2), required: true, doc: Revenue over tickets}
-  min_price: {type: numeric(10,2), required: true, doc: The lowest price}
-  max_price: {type: numeric(10,2), required: true, doc: The highest price}
+  min_price: {required: true, doc: The lowest price}
+  max_price: {required: true, doc: The highest price}
   boarding_rate: {type: numeric(9,4), required: true, doc: Boarded over sold}
 checks:
   boarded_never_exceeds_sold: tickets_sold >= passengers_boarded

@@ -6,19 +6,19 @@ distributed_by: [ticket_no]
 indexes: [[flight_id], [passenger_sk]]
 same_keys_as: ods.segments
 columns:
-  ticket_no: {type: text, doc: Ticket number}
-  flight_id: {type: integer, doc: Flight identifier}
-  calendar_sk: {type: integer, references: dim.calendar, doc: The day of scheduled departure}
-  departure_airport_sk: {type: integer, references: dim.airports, may_arrive_late: true, doc: Where it starts}
-  arrival_airport_sk: {type: integer, references: dim.airports, may_arrive_late: true, doc: Where it ends}
-  airplane_sk: {type: integer, references: dim.airplanes, may_arrive_late: true, doc: What flies it}
-  route_sk: {type: integer, references: dim.routes, may_arrive_late: true, doc: The route's version at departure}
-  tariff_sk: {type: integer, references: dim.tariffs, doc: Cabin class}
-  passenger_sk: {type: integer, references: dim.passengers, may_arrive_late: true, doc: Who flies}
-  book_date: {type: date, required: true, doc: The day of its booking}
-  price: {type: numeric(10,2), required: true, doc: What the segment cost}
-  book_ref: {type: text, required: true, doc: Its booking}
-  seat_no: {type: text, doc: NULL until a pass is issued}
+  ticket_no: {doc: Ticket number}
+  flight_id: {doc: Flight identifier}
+  calendar_sk: {references: dim.calendar, doc: The day of scheduled departure}
+  departure_airport_sk: {references: dim.airports, may_arrive_late: true}
+  arrival_airport_sk: {references: dim.airports, may_arrive_late: true}
+  airplane_sk: {references: dim.airplanes, may_arrive_late: true}
+  route_sk: {references: dim.routes, may_arrive_late: true}
+  tariff_sk: {references: dim.tariffs, doc: Cabin class}
+  passenger_sk: {references: dim.passengers, may_arrive_late: true, doc: Who flies}
+  book_date: {required: true}
+  price: {required: true}
+  book_ref: {required: true}
+  seat_no: {doc: NULL until a pass is issued}
   is_boarded: {type: boolean, required: true, doc: The pass has a boarding time}
 */
 SELECT

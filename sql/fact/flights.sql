@@ -4,14 +4,13 @@ key: [flight_id]
 partition: flight_date
 same_keys_as: ods.flights
 columns:
-  flight_id: {type: integer, doc: Flight identifier}
-  flight_date: {type: date, required: true, doc: The day of scheduled departure}
-  calendar_sk: {type: integer, references: dim.calendar, doc: The same day}
-  departure_airport_sk: {type: integer, references: dim.airports, required: false, doc: Where it starts}
-  arrival_airport_sk: {type: integer, references: dim.airports, required: false, doc: Where it ends}
-  airplane_sk: {type: integer, references: dim.airplanes, required: false, doc: What flies it}
-  route_sk: {type: integer, references: dim.routes, required: false, doc: The route's version at departure}
-  route_no: {type: text, doc: NULL until the route's version has arrived}
+  flight_date: {required: true}
+  calendar_sk: {references: dim.calendar, doc: The same day}
+  departure_airport_sk: {references: dim.airports, required: false, doc: Where it starts}
+  arrival_airport_sk: {references: dim.airports, required: false, doc: Where it ends}
+  airplane_sk: {references: dim.airplanes, required: false, doc: What flies it}
+  route_sk: {references: dim.routes, required: false, doc: The route's version at departure}
+  route_no: {doc: NULL until the route's version has arrived}
 */
 SELECT
     f.flight_id,

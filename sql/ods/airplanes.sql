@@ -6,11 +6,10 @@ on_delete: mark
 not_empty: true
 same_keys_as: stg.airplanes
 columns:
-  airplane_code: {type: text, doc: IATA code}
   model: {type: text, required: true, doc: Name in English}
   model_ru: {type: text, doc: Name in Russian}
-  range: {type: integer, required: true, doc: Range in km}
-  speed: {type: integer, required: true, doc: Cruising speed in km/h}
+  range: {required: true}
+  speed: {required: true}
 */
 SELECT
     airplane_code,

@@ -6,15 +6,14 @@ on_delete: mark
 not_empty: true
 same_keys_as: stg.airports
 columns:
-  airport_code: {type: text, doc: IATA code}
   airport_name: {type: text, required: true, doc: Name in English}
   airport_name_ru: {type: text, doc: Name in Russian}
   city: {type: text, required: true, doc: City in English}
   city_ru: {type: text, doc: City in Russian}
   country: {type: text, required: true, doc: Country in English}
   country_ru: {type: text, doc: Country in Russian}
-  coordinates: {type: point, required: true, doc: Longitude and latitude}
-  timezone: {type: text, required: true, doc: IANA time zone}
+  coordinates: {required: true}
+  timezone: {required: true}
 */
 SELECT
     airport_code,

@@ -5,12 +5,10 @@ partition: src_date
 on_delete: mark
 same_keys_as: stg.payments
 columns:
-  payment_id: {type: text, doc: Payment identifier}
-  book_ref: {type: text, references: ods.bookings, doc: The booking that was paid for}
-  paid_at: {type: timestamptz, required: true, doc: When it was paid}
-  amount: {type: numeric(12,2), required: true, doc: What was paid; negative for a refund}
-  payer_name: {type: text, personal: true, doc: Who paid}
-  src_date: {type: date, required: true, doc: The day of the payment}
+  book_ref: {references: ods.bookings}
+  paid_at: {required: true}
+  amount: {required: true}
+  src_date: {required: true, doc: The day of the payment}
 on_failure:
   no_orphans: warn
   # Any share: every row whose paid_at cannot be read falls among the rows without a day.

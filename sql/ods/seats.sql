@@ -6,9 +6,7 @@ on_delete: mark
 not_empty: true
 same_keys_as: stg.seats
 columns:
-  airplane_code: {type: text, required: true, doc: Its airplane}
-  seat_no: {type: text, doc: Row and letter}
-  fare_conditions: {type: text, required: true, doc: Cabin class}
+  fare_conditions: {required: true}
 */
 SELECT airplane_code, seat_no, fare_conditions
 FROM stg.seats

@@ -7,11 +7,9 @@ indexes: [[flight_id]]
 on_delete: mark
 same_keys_as: stg.segments
 columns:
-  ticket_no: {type: text, required: true, doc: Its ticket}
-  flight_id: {type: integer, required: true, doc: Its flight}
-  fare_conditions: {type: text, required: true, doc: Cabin class}
-  price: {type: numeric(10,2), required: true, doc: What the segment cost}
-  src_date: {type: date, required: true, doc: The day of its booking}
+  fare_conditions: {required: true}
+  price: {required: true}
+  src_date: {required: true, doc: The day of its booking}
 checks:
   price_is_not_negative: price >= 0
   booking_total_equals_segments: |

@@ -93,7 +93,9 @@ def test_a_taken_name_gets_its_schema_or_source_in_front(shop_source, scaffold):
 
 
 def test_a_table_without_a_key_keeps_its_equal_rows(site, scaffold):
-    site.source("CREATE TABLE visits (day date, page text); INSERT INTO visits VALUES ('2025-03-03', NULL), ('2025-03-03', NULL)")
+    site.source(
+        "CREATE TABLE visits (day date, page text); INSERT INTO visits VALUES ('2025-03-03', NULL), ('2025-03-03', NULL)"
+    )
     scaffold(days=[("*", "day")])
     site.define()
     for change in ("INSERT INTO visits SELECT * FROM visits", "UPDATE visits SET page = 'a' WHERE ctid = '(0,1)'"):
