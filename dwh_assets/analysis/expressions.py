@@ -1,6 +1,7 @@
 """Resolves the names in one expression, and tells what kind of expression it is."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -200,9 +201,9 @@ class Reader:
         if name in ("lower", "upper", "btrim", "coalesce", "min", "max") or isinstance(node, exp.Trim):
             arguments = [node.this] if isinstance(node, exp.Trim) else node.expressions
             types = {self._type(one, found) for one in arguments if not one.is_string}
-            return (
-                types.pop() if len(types) == 1 and (types == {"text"} or name in ("coalesce", "min", "max")) else None
-            )
+            shared = types.pop() if len(types) == 1 else None
+            if shared == "text" or (shared and name in ("coalesce", "min", "max")):
+                return re.sub(r"\(.*\)", "", shared)
         return None
 
 

@@ -22,8 +22,8 @@ columns:
   tickets: {required: true, doc: Segments sold}
   boarded: {type: bigint, required: true, doc: Passengers who boarded}
   revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
-  min_price: {required: true, doc: The lowest price}
-  max_price: {required: true, doc: The highest price}
+  min_price: {type: numeric(10,2), required: true, doc: The lowest price}
+  max_price: {type: numeric(10,2), required: true, doc: The highest price}
   passenger_sks: {type: "integer[]", required: true, doc: The passenger of each segment}
 checks:
   boarded_never_exceeds_seats: |

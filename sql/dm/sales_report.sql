@@ -33,8 +33,8 @@ columns:
   passengers_boarded: {type: bigint, required: true, doc: Passengers who boarded}
   total_revenue: {type: numeric(18,2), required: true, doc: The sum of the prices}
   avg_price: {type: numeric(10,2), required: true, doc: Revenue over tickets}
-  min_price: {required: true, doc: The lowest price}
-  max_price: {required: true, doc: The highest price}
+  min_price: {type: numeric(10,2), required: true, doc: The lowest price}
+  max_price: {type: numeric(10,2), required: true, doc: The highest price}
   boarding_rate: {type: numeric(9,4), required: true, doc: Boarded over sold}
 checks:
   boarded_never_exceeds_sold: tickets_sold >= passengers_boarded

@@ -1,7 +1,6 @@
 /*
 description: One row per airplane model, typed. A row that left the source stays, marked as deleted.
 key: [airplane_code]
-distributed_by: [airplane_code]
 on_delete: mark
 not_empty: true
 same_keys_as: stg.airplanes

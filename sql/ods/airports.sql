@@ -1,7 +1,6 @@
 /*
 description: One row per airport, typed. A row that left the source stays, marked as deleted.
 key: [airport_code]
-distributed_by: [airport_code]
 on_delete: mark
 not_empty: true
 same_keys_as: stg.airports

@@ -2,7 +2,6 @@
 description: One row per booking, typed. A row that left the source stays, marked as deleted.
 key: [book_ref]
 partition: src_date
-distributed_by: [book_ref]
 on_delete: mark
 same_keys_as: stg.bookings
 columns:

@@ -2,7 +2,6 @@
 description: One row per flight, typed. A row that left the source stays, marked as deleted.
 key: [flight_id]
 partition: src_date
-distributed_by: [flight_id]
 on_delete: mark
 same_keys_as: stg.flights
 columns:

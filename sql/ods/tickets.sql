@@ -2,7 +2,6 @@
 description: One row per ticket, typed. A row that left the source stays, marked as deleted.
 key: [ticket_no]
 partition: src_date
-distributed_by: [ticket_no]
 indexes: [[passenger_id]]
 on_delete: mark
 same_keys_as: stg.tickets

@@ -62,8 +62,8 @@ def test_an_added_or_widened_column_stops_loads_until_its_draft_is_applied(shop,
 
 
 def test_what_destroys_data_is_marked_and_needs_consent(shop, draft):
-    edit(shop, "ods.customers", ("  city:", "  town:"), ('"city"', "city AS town"))
-    edit(shop, "ods.items", ("numeric(10,2)", "numeric(10,0)"))
+    edit(shop, "ods.customers", ("SELECT *", "SELECT id, name, referred_by, city AS town"))
+    edit(shop, "ods.items", ("on_delete:", "columns:\n  price: numeric(10,0)\non_delete:"))
     (shop.folder / "sql/dm/revenue.sql").unlink()
     shop.rows("CREATE TABLE dm.backup AS SELECT * FROM dm.revenue")
     printed = shop.dwh("migrate", "--draft", "Tidy up").stdout
@@ -117,7 +117,7 @@ def test_a_changed_storage_or_distribution_is_drafted_on_any_engine(shop, draft)
     edit(shop, "ods.items", ("on_delete:", "storage: append_column\ndistributed_by: [order_id]\non_delete:"))
     edit(shop, "stg.items", ("source:", "storage: heap\nsource:"))
     edit(shop, "dm.revenue", ("key:", "distributed_by: replicated\nkey:"))
-    edit(shop, "ods.customers", ("id: {type: integer", "id: {type: bigint"))
+    edit(shop, "ods.customers", ("on_delete:", "columns: {id: bigint}\non_delete:"))
     assert "they leave stg.items append_row, distributed by order_id, line" in str(
         list(layout_drift(shop.folder / "sql", Project.open().catalog))
     )
