@@ -68,9 +68,11 @@ class MatchesSelect(Check):
 
     name: str = "matches_select"
     description: str = "The published rows equal a build from scratch. Runs when the checks run by themselves."
+    # The last digits of a sum of floats depend on the order in which the rows were read.
+    rounds_floats: bool = False
 
     def bad_rows(self, subject: Subject) -> str:
-        return str(SQL.row_differences(subject))
+        return str(SQL.row_differences(subject, self.rounds_floats))
 
     def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         return [replace(f, figures={**dict.fromkeys(_FIGURES, 0), **f.figures}) for f in super().find(reader, subject)]

@@ -56,7 +56,17 @@ HAVING {{ 'count(*) < 2' if by else 'false' }}
     {% for _ in sums %} OR coalesce(sum(_ours_{{ loop.index }}), 0) <> coalesce(sum(_theirs_{{ loop.index }}), 0){% endfor %}
 {% endmacro %}
 
-{% macro row_differences(subject) %}
+{% macro row_hash(types, rounds_floats) %}
+{% set digits = {'real': '9.9999EEEE', 'double precision': '9.999999999EEEE'} if rounds_floats else {} %}
+md5(ROW(
+    {% for name, type in types.items() %}
+    {% if type in digits %}to_char(r.{{ name | quote }}, '{{ digits[type] }}'){% else %}r.{{ name | quote }}{% endif %}{{ ',' if not loop.last }}
+    {% endfor %}
+)::text)
+{% endmacro %}
+
+{% macro row_differences(subject, rounds_floats) %}
+{% set carried = subject.table.key + subject.table.shown %}
 SELECT
     CASE WHEN e._hash IS NULL THEN p._day ELSE e._day END AS _day,
     CASE
@@ -65,17 +75,17 @@ SELECT
         WHEN NOT p._live THEN 'wrongly marked deleted'
         ELSE 'different'
     END AS _problem
-    {% for column in subject.table.key %}
+    {% for column in subject.table.shown or subject.table.key %}
     , coalesce(e.{{ column | quote }}, p.{{ column | quote }}) AS {{ column | quote }}
     {% endfor %}
 FROM (
-    SELECT {{ subject.table.key | listed('r') }}, {{ subject.table.day_sql }} AS _day,
-        md5(ROW({{ subject.table.types | listed('r') }})::text) AS _hash
+    SELECT {{ carried | listed('r') }}, {{ subject.table.day_sql }} AS _day,
+        {{ row_hash(subject.table.types, rounds_floats) }} AS _hash
     FROM {{ subject.expected }} AS r
 ) AS e
 FULL JOIN (
-    SELECT {{ subject.table.key | listed('r') }}, {{ subject.table.day_sql }} AS _day,
-        md5(ROW({{ subject.table.types | listed('r') }})::text) AS _hash, {{ subject.table.live }} AS _live
+    SELECT {{ carried | listed('r') }}, {{ subject.table.day_sql }} AS _day,
+        {{ row_hash(subject.table.types, rounds_floats) }} AS _hash, {{ subject.table.live }} AS _live
     FROM {{ subject.table.relation }} AS r
     {# Of a kept history, only the current versions have a counterpart. #}
     WHERE {{ subject.table.live if 'valid_to' in subject.table.live else 'true' }}

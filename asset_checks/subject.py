@@ -42,6 +42,8 @@ class CheckedTable:
     hash_column: str | None = None
     # A query for the rows on the fullest segment and the mean over all segments, on an engine that has segments.
     skew_sql: str | None = None
+    # Where the key is a hash: the columns that tell a person which row is meant.
+    shown: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,7 @@ class ValuesCast(RowCheck):
         return "r._bad_column IS NOT NULL" if subject.staging.has_bad_values else "false"
 
     def bad_rows(self, subject: Subject) -> str:
-        # A hash tells a person nothing of its row.
-        shown = subject.table.types if subject.table.key == ("row_key",) else subject.table.key
+        shown = subject.table.shown or subject.table.key
         return (
             f"SELECT {subject.table.day_sql} AS _day, r._bad_column || ' does not cast' AS _problem,"
             f" {listed(shown, 'r')}, r._bad_column, r._raw_value"

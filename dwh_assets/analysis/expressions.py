@@ -97,7 +97,7 @@ class Reader:
         fields, shown, subqueries = frozenset(found.fields), frozenset(found.shown), tuple(found.subqueries)
         read_as_text, ordered = fields - found.read_by_type, frozenset(found.ordered)
         return Expression(
-            term, fields, shown, type_name, subqueries, (), None, found.returns_rows, read_as_text, ordered
+            term, fields, shown, type_name, subqueries, (), None, found.returns_rows, read_as_text, ordered, span
         )
 
     def _visit(self, node: exp.Expr, found: "_Found", shows: bool) -> None:

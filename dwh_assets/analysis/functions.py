@@ -16,6 +16,9 @@ AGGREGATES = _names("""
     stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance xmlagg any_value
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
 """)
+SUMMING = frozenset(name for name in AGGREGATES if name.startswith(("sum", "avg", "std", "var", "co", "regr"))) - {
+    "count"
+}
 # The columns of each function that returns rows. One without any has a single column, named after its alias.
 SET_RETURNING: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(

@@ -23,7 +23,7 @@ def _keys(relation: Relation) -> Iterator[frozenset[Field]]:
     elif isinstance(relation, Select):
         if relation.is_distinct:
             yield frozenset(relation.fields)
-        if relation.barrier in (None, "LIMIT") and not any(output.returns_rows for output in relation.outputs):
+        if not relation.has_grouping_sets and not any(output.returns_rows for output in relation.outputs):
             yield from _of_select(relation)
 
 
@@ -35,15 +35,29 @@ def _of_select(select: Select) -> Iterator[frozenset[Field]]:
             found = [by_text.get(one.term.pieces) if one.term else None for one in listed]
             if all(found):
                 yield frozenset(filter(None, found))
-    if select.groups is None and all(join.kind != "full" for join in select.source.joins):
-        keys = {item: list(_keys(item.relation)) for item in select.source.items}
+    if select.groups is None:
         copies = {own: one for one, output in reversed(outputs) if (own := output.as_field)}
-        if _identify(set(copies), select.source, keys):
-            needed = set(copies)
-            for own in copies:
-                if _identify(needed - {own}, select.source, keys):
-                    needed.remove(own)
+        if (needed := _fewest(list(copies), select.source)) is not None:
             yield frozenset(map(copies.__getitem__, needed))
+
+
+def source_key(source: Join) -> frozenset[Field]:
+    """Fields that tell apart the rows of a FROM clause. Empty if none can be proved to."""
+    keys = (next(_keys(item.relation), frozenset()) for item in source.items)
+    candidates = [
+        one for item, key in zip(source.items, keys, strict=True) for one in item.relation.fields if one in key
+    ]
+    return frozenset(_fewest(candidates, source) or ())
+
+
+def _fewest(fields: list[Field], source: Join) -> set[Field] | None:
+    keys, needed = {item: list(_keys(item.relation)) for item in source.items}, set(fields)
+    if any(join.kind == "full" for join in source.joins) or not _identify(needed, source, keys):
+        return None
+    for one in fields:
+        if _identify(needed - {one}, source, keys):
+            needed.remove(one)
+    return needed
 
 
 def _identify(fields: set[Field], source: Join, keys: dict[Item, list[frozenset[Field]]]) -> bool:

@@ -70,6 +70,7 @@ class Expression:
     # The fields that it only casts or treats as text, and those whose values it orders.
     read_as_text: frozenset[Field] = frozenset()
     ordered: frozenset[Field] = frozenset()
+    span: Span | None = None
 
     @staticmethod
     def of(term: Term, comparisons: tuple[Comparison, ...] = ()) -> Expression:
@@ -181,6 +182,8 @@ class Item:
     # The text to replace so that other rows are read, and the alias that must then follow it.
     span: Span | None
     alias: str = ""
+    # How the SELECT around it can refer to each of its fields.
+    names: dict[Field, str] = field(default_factory=dict)
 
     @property
     def items(self) -> list[Item]:
@@ -243,11 +246,13 @@ class Join:
 
 @dataclass(eq=False, kw_only=True)
 class Select(Relation):
+    node: exp.Select
     # Its FROM, as an inner join whose conditions include those of the WHERE.
     source: Join
     outputs: list[Expression]
     # None unless it aggregates.
     groups: list[Expression] | None = None
+    has_grouping_sets: bool = False
     # What each of its windows is partitioned by, and its DISTINCT ON.
     partitions: list[list[Expression]] = field(default_factory=list)
     distinct_on: list[Expression] | None = None

@@ -134,7 +134,7 @@ class _Resolver:
             source = _inner([tree], [])
         reader = self._reader(names, ctes)
         source.conditions += reader.conditions(node.args.get("where"))
-        select = Select(fields=[], source=source, outputs=[])
+        select = Select(node=node, fields=[], source=source, outputs=[])
         for one, output in self._outputs(node, reader):
             one.source_type = output.as_field.source_type if output.as_field else None
             select.fields.append(one)
@@ -172,7 +172,7 @@ class _Resolver:
             if group.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
                 not t.expressions for t in group.find_all(exp.Tuple)
             ):
-                select.barrier = "grouping sets"
+                select.barrier, select.has_grouping_sets = "grouping sets", True
             select.groups = [listed(item, outputs_first=False) for item in group.iter_expressions()]
         if distinct := node.args.get("distinct"):
             if on := distinct.args.get("on"):
@@ -257,6 +257,9 @@ class _Resolver:
             (name, Expression.of(Term.of(one))) for name, one in zip(own_names, item.relation.fields, strict=True)
         ]
         names.items[alias] = columns
+        for name, one in zip(own_names, item.relation.fields, strict=True):
+            if own_names.count(name) == 1 and "?" not in name + alias:
+                item.names[one] = f"{quote(alias)}.{quote(name)}"
         if isinstance(item.relation, Scan):
             names.scans[alias] = item.relation
         return item, columns

@@ -37,6 +37,7 @@ class Parser(PostgresParser):
     _parse_disjunction = _placed(PostgresParser._parse_disjunction)
     _parse_equality = _placed(PostgresParser._parse_equality)
     _parse_bitwise = _placed(PostgresParser._parse_bitwise)
+    _parse_ordered = _placed(PostgresParser._parse_ordered)
     _parse_table = _placed(PostgresParser._parse_table)
     _parse_with = _placed(PostgresParser._parse_with)
 

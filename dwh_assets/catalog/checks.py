@@ -16,6 +16,7 @@ from asset_checks.subject import Parent
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
 from asset_checks.versions import SoundHistory
 from asset_checks.volume import SteadyVolume
+from dwh_assets.analysis.functions import SUMMING
 from dwh_assets.analysis.letters import in_default_collation
 from dwh_assets.analysis.query import is_select, parse
 from dwh_assets.catalog.catalog import Catalog
@@ -132,7 +133,7 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
                 **own.model_dump(exclude={"select"}),
             )
     if table.is_stored:
-        yield MatchesSelect()
+        yield MatchesSelect(rounds_floats=bool(table.query and table.query.words & SUMMING))
 
 
 def _same_keys_query(table: SelectTable, catalog: Catalog) -> str | None:

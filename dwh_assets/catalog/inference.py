@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from dwh_assets.analysis import ties
 from dwh_assets.analysis.copies import originals
 from dwh_assets.analysis.expressions import distinct_names, name_of_output
 from dwh_assets.analysis.functions import INTEGERS, UNKNOWN, plain_type
 from dwh_assets.analysis.keys import inferred_key
 from dwh_assets.analysis.plan import NotUnderstoodError, Plan
+from dwh_assets.analysis.query import parse
 from dwh_assets.analysis.terms import Field
 from dwh_assets.catalog.header import SelectColumn
 from dwh_assets.catalog.lineage import Lineage
@@ -21,6 +23,13 @@ def leaves_out_something(table: Table) -> bool:
     columns, tree = table.header.columns, table.query.tree
     named = {*filter(None, [table.surrogate_key]), *distinct_names(map(name_of_output, tree.selects))}
     return not table.header.key or tree.is_star or any(name not in columns or not columns[name].type for name in named)
+
+
+def without_ties(table: SelectTable, lineage: Lineage) -> SelectTable:
+    with suppress(NotUnderstoodError):
+        if ties.WORDS & table.query.words:
+            return replace(table, query=parse(ties.with_ties_broken(lineage.plan(table.query))))
+    return table
 
 
 def completed(table: SelectTable, lineage: Lineage) -> SelectTable:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dwh_assets.catalog.catalog import Catalog, ProjectFile
-from dwh_assets.catalog.inference import completed, leaves_out_something
+from dwh_assets.catalog.inference import completed, leaves_out_something, without_ties
 from dwh_assets.catalog.inlining import with_views_put_in
 from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.macros import Macros, macro_files
@@ -91,7 +91,10 @@ def load_catalog(project: Path) -> Catalog:
     lineage, failed = Lineage(tables), set[str]()
     for table in ordered:
         try:
-            if isinstance(table, SelectTable) and leaves_out_something(table) and table.name not in failed:
+            if not isinstance(table, SelectTable) or table.name in failed:
+                continue
+            tables[table.name] = table = without_ties(table, lineage)
+            if leaves_out_something(table):
                 tables[table.name] = completed(table, lineage)
                 mistakes += [(table.path, cause) for cause in mistakes_in(tables[table.name])]
         except ValueError as error:

@@ -113,6 +113,7 @@ def test_the_order_of_an_enum_is_refused_with_the_cure(site):
     site.define(
         stg__plans="/*\nsource: shop\nkey: [id]\ncolumns: {id: integer, tier: text}\n*/ SELECT id, tier FROM plans",
         ods__plans="SELECT * FROM stg.plans WHERE tier <> 'none' ORDER BY tier",
+        dm__commonest="SELECT tier, count(*) FROM ods.plans GROUP BY 1 ORDER BY 2 DESC LIMIT 1",
         dm__better="SELECT id FROM ods.plans WHERE tier >= 'medium'",
     )
     with pytest.raises(DwhError, match=r"use array_position\(ARRAY\['low', 'medium', 'high'\], tier\)"):
@@ -144,3 +145,27 @@ def test_a_feeds_numbers_are_numbers_and_an_unreadable_one_holds_what_it_spoils(
     site.sync()
     assert site.rows("SELECT max FROM dm.best") == [(7000,)]
     assert site.value("SELECT sum(count) FROM dm.large") == Decimal(3)
+
+
+def test_ties_are_broken_by_the_key_so_that_a_part_agrees_with_the_whole(site):
+    selects = {
+        "numbered": "SELECT id, row_number() OVER (PARTITION BY customer ORDER BY quantity DESC) AS n, lag(id) OVER (PARTITION BY customer) FROM ods.orders",
+        "lists": "SELECT customer, array_agg(line), string_agg(id::text, ',' ORDER BY quantity) AS ids, sum(1 / price::float8) FROM ods.orders JOIN ods.items ON order_id = id GROUP BY 1",
+        "firsts": "SELECT DISTINCT ON (customer) customer, id FROM ods.orders ORDER BY customer, quantity",
+        "top": "SELECT customer, count(*) FROM ods.orders GROUP BY 1 ORDER BY 2 DESC LIMIT 1",
+    }
+    shop.create(site).define(**{f"dm__{name}": select for name, select in selects.items()})
+    for change in ("SELECT 1", "UPDATE orders SET quantity = '2' WHERE id = 5", "UPDATE orders SET quantity = '1'"):
+        site.source(change)
+        site.sync()
+    assert site.rows("SELECT id, n, lag FROM dm.numbered WHERE id IN (5, 10) ORDER BY 1") == [(5, 1, None), (10, 2, 5)]
+    assert site.rows("SELECT array_agg, ids FROM dm.lists WHERE customer = 'c0'") == [
+        ([1, 2] * 4, "5,5,10,10,15,15,20,20")
+    ]
+    assert site.value("SELECT id FROM dm.firsts WHERE customer = 'c0'") == 5
+    assert site.rows("SELECT customer FROM dm.top") == [("c0",)]
+    assert not any(outcome.failures for outcome in site.run(audit=True).values())
+    site.rows("UPDATE dm.numbered SET n = 9 WHERE id = 5; UPDATE dm.lists SET sum = sum * 1.00001")
+    audited = site.run("dm.numbered", "dm.lists", audit=True)
+    assert "1 row fails matches_select: different (id 5)" in audited["dm.numbered"].failures[0]
+    assert "5 rows fail matches_select: different (customer ***" in audited["dm.lists"].failures[0]

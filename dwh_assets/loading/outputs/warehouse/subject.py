@@ -28,8 +28,11 @@ def subject_of(selector: Selector, candidate: Candidate, scope: Scope = EVERYTHI
 
     types = {name: table.staged[name].type for name in table.compared}
     hash_column = SOURCE_HASH if SOURCE_HASH in table.own_columns else None
+    shown = () if table.natural_key == table.key else table.natural_key or tuple(table.header.columns)
     return Subject(
-        CheckedTable(table.relation, types, table.key, table.day, day_of(table.day, "r"), table.live, hash_column),
+        CheckedTable(
+            table.relation, types, table.key, table.day, day_of(table.day, "r"), table.live, hash_column, shown=shown
+        ),
         candidate.rows,
         selects={text: selector.resolve(text) for check in checks for text in check.selects},
         counterparts={c.query: counterparts(c.query) for c in checks if isinstance(c, Reconciliation)},
