@@ -18,6 +18,11 @@ def is_great_loss(gone: int, of: int, keeps_some: bool) -> bool:
     return gone * 2 > of and (gone >= _FEW_ROWS or not keeps_some)
 
 
+def is_large(changed: int, of: int) -> bool:
+    """Whether a change is to over a tenth of the rows, and those are ten or more, or to over half of them."""
+    return changed * 2 > of or (changed >= _FEW_ROWS and changed * 10 > of)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CountMatchesSource(Check):
     category = "between layers"
@@ -62,7 +67,7 @@ class SourceIsWhole(Check):
             return [
                 Finding(self, d, gone, f"{gone}{subject.census.get(d)}", figures, cause=cause) for d in subject.days
             ]
-        if changed * 2 > of or (changed >= _FEW_ROWS and changed * 10 > of):
+        if is_large(changed, of):
             cause = (
                 f"the DSN leads to another database than at the last load, and {changed:,} of {of:,} rows would change"
             )

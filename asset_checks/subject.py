@@ -89,5 +89,7 @@ class Subject:
     # The names of the checks that the scan of the rows has not shown to pass.
     doubtful: frozenset[str] = frozenset()
     source: SourceFigures | None = None
+    # After an edit of the files that a kept history is built from: how many of its current versions would be closed.
+    closed_by_edit: tuple[int, int] = (0, 0)
     # In an audit, the rows that a build from scratch gives.
     expected: str | None = None

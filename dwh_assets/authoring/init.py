@@ -1,5 +1,6 @@
 """A new project's first files and folders."""
 
+import secrets
 import shutil
 from datetime import date
 from pathlib import Path
@@ -38,6 +39,10 @@ def create_project(folder: Path, example: bool) -> None:
     if folder.is_file():
         raise UsageError(f"{folder} is a file. Give a new folder.")
     shutil.copytree(example_folder() if example else STARTER / "sql", folder / "sql")
+    with (folder / "sql/project.yaml").open("a", encoding="utf-8") as defaults:
+        defaults.write(
+            f"\n# Tells this project from another that is pointed at its warehouse.\nid: p{secrets.token_hex(4)}\n"
+        )
     (folder / "sql/manual").mkdir(exist_ok=True)
     if not example:
         shutil.copytree(STARTER / "tests/tables", folder / "tests/tables")

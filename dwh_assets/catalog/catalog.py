@@ -2,7 +2,7 @@
 
 import difflib
 import graphlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
@@ -34,6 +34,8 @@ class Defaults(Strict):
 class ProjectFile(Defaults):
     """sql/project.yaml: defaults that a table file may override."""
 
+    # Tells this project from another that is pointed at the same warehouse by mistake.
+    id: str | None = None
     owner: str | None = None
     # How far past today the partitions reach.
     days_ahead: int = Field(default=90, ge=0, le=1000)
@@ -63,6 +65,15 @@ class Catalog:
     def _ordered(self) -> list[Table]:
         order = graphlib.TopologicalSorter({name: table.reads for name, table in self.by_name.items()})
         return [self[name] for name in order.static_order()]
+
+    def moved(self, places: Mapping[str, str]) -> "Catalog":
+        """The same catalog, in which those tables are read and written in other places."""
+        tables = {name: replace(self[name], moved_to=place) for name, place in places.items()}
+        return replace(self, by_name=self.by_name | tables)
+
+    @cached_property
+    def places(self) -> dict[str, str]:
+        return {table.name: table.moved_to for table in self if table.moved_to}
 
     def named(self, name: str) -> str:
         """The name of the table that a person means by `layer.table` or `layer/table`."""

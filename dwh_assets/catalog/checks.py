@@ -14,7 +14,7 @@ from asset_checks.skew import EvenDistribution
 from asset_checks.source_totals import MatchesSource
 from asset_checks.subject import Parent
 from asset_checks.values import KeysHaveArrived, NotEmpty, RequiredValues, ValuesCast
-from asset_checks.versions import SoundHistory
+from asset_checks.versions import EditSparesHistory, SoundHistory
 from asset_checks.volume import SteadyVolume
 from dwh_assets.analysis.functions import SUMMING
 from dwh_assets.analysis.letters import in_default_collation
@@ -22,7 +22,7 @@ from dwh_assets.analysis.query import is_select, parse
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.header import Quarantine, Reference
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
-from resources.sql import listed, quote
+from resources.sql import listed, quote, relation
 
 
 @cache
@@ -44,7 +44,9 @@ def parent_of(reference: Reference, catalog: Catalog) -> Parent:
     table, referred = catalog.get(reference.table, WarehouseTable), catalog.referred(reference)
     is_key = set(referred) >= set(table.key) or referred == (table.surrogate_key,)
     distinct = "" if is_key and table.on_delete != "keep_history" else "DISTINCT "
-    return Parent(table.name, reference.columns, referred, f"SELECT {distinct}{listed(referred)} FROM {table.relation}")
+    return Parent(
+        table.name, reference.columns, referred, f"SELECT {distinct}{listed(referred)} FROM {relation(table.name)}"
+    )
 
 
 def _structural(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
@@ -85,6 +87,8 @@ def _of_computed_table(table: SelectTable) -> Iterator[Check]:
     yield ValuesCast()
     if table.surrogate_key:
         yield SurrogateKeys(column=table.surrogate_key, per_version=table.on_delete == "keep_history")
+    if table.on_delete == "keep_history":
+        yield EditSparesHistory()
     if versions := table.header.versions:
         yield SoundHistory(of=versions.of, valid_from=versions.valid_from, valid_to=versions.valid_to)
     elif table.on_delete == "keep_history":
@@ -144,4 +148,4 @@ def _same_keys_query(table: SelectTable, catalog: Catalog) -> str | None:
     other = catalog.get(name, WarehouseTable)
     if not other.day or catalog.calendar(other.name) != catalog.calendar(table.name):
         return table.same_keys_query
-    return f"SELECT {listed(table.natural_key)}, {quote(other.day)} AS {quote(table.day)} FROM {other.relation}"
+    return f"SELECT {listed(table.natural_key)}, {quote(other.day)} AS {quote(table.day)} FROM {relation(other.name)}"

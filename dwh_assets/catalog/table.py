@@ -66,6 +66,8 @@ class Table:
     path: Path
     header: Header
     query: Query | None
+    # Where its rows are while it is built beside the published table.
+    moved_to: str | None = field(default=None, kw_only=True)
 
     @property
     def layer(self) -> str:
@@ -144,7 +146,7 @@ class WarehouseTable(Table):
 
     @property
     def relation(self) -> str:
-        return relation(self.name)
+        return self.moved_to or relation(self.name)
 
     @property
     def surrogate_key(self) -> str | None:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from dwh_assets.cli import demo, inspect, load, project, report, schema, serve
+from dwh_assets.cli import demo, inspect, load, plan, project, report, schema, serve
 
 app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _module in (demo, serve, load, inspect, report, schema, project):
+for _module in (demo, serve, load, inspect, report, plan, schema, project):
     app.add_typer(_module.app)
 
 

@@ -42,6 +42,7 @@ def init(
     if folder != Path():
         commands.insert(0, f"cd {shlex.quote(str(folder))}")
     print(f"Made a project in {folder.resolve()}. Next:", *commands, sep="\n  ")
+    print("In CI, run dwh plan --empty and dwh test. dwh plan --markdown FILE shows a change in its pull request.")
     print("To load a database of your own, put its DSN and first day in .env.dev, and run dwh scaffold SOURCE.")
 
 
@@ -92,11 +93,15 @@ def run_tests(select: Select = None) -> None:
     from dwh_assets.authoring.table_tests import FOLDER, read_tests, run_test
     from dwh_assets.cli import selection
     from dwh_assets.project import Project
+    from dwh_assets.upkeep.migrate import mistakes_after_migrations
 
     project = Project.open()
     tables = selection.select(project.catalog, select or [])
     tests = [one for one in read_tests(project.settings.project, project.catalog) if one.table.name in tables]
-    if not tests:
+    # A SELECT without a test must at least run.
+    mistakes = mistakes_after_migrations(project, tables.difference(one.table.name for one in tests))
+    print(*(f"FAIL  {mistake}\n" for mistake in mistakes), sep="", end="")
+    if not tests and not mistakes:
         raise UsageError(f"There is no test{' of those tables' * bool(select)}. Write {FOLDER}/LAYER/TABLE.yaml.")
     failed = 0
     for one in tests:
@@ -104,7 +109,7 @@ def run_tests(select: Select = None) -> None:
         print(f"{'FAIL' if problems else 'ok  '}  {one}", *problems, sep="\n        ", flush=True)
         failed += bool(problems)
     print(f"{len(tests) - failed} of {len(tests)} tests pass.")
-    raise typer.Exit(int(failed > 0))
+    raise typer.Exit(int(bool(failed or mistakes)))
 
 
 @app.command()

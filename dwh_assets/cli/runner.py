@@ -22,6 +22,7 @@ from dwh_assets.loading.state.faults import failed_audits
 from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
 from dwh_assets.terminal import printable
+from dwh_assets.upkeep.drop import notices_of_dropped
 from resources.errors import DwhError, UsageError
 
 
@@ -69,6 +70,7 @@ class Runner:
             if not has_run and not unreadable:
                 print("Nothing has changed.")
                 _warn(turn.detector.notices)
+            _warn(abridged(notices_of_dropped(turn.ledger, catalog)))
             _warn(abridged([message for name, message in failed_audits(turn.ledger) if name in self.tables]))
             # An earlier run, such as a sensor's, may have held the day.
             reasons = held or [day.reason for day in days if not self._failed and not self._broken]

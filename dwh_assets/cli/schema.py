@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from resources.errors import UsageError
+from resources.errors import DwhError, UsageError
 
 app = typer.Typer()
 
@@ -33,7 +33,7 @@ def migrate(
 def _apply(allow_data_loss: bool) -> None:
     from dwh_assets.authoring.init import make_feed_folders
     from dwh_assets.project import Project
-    from dwh_assets.upkeep.migrate import first_drift, migrate_project
+    from dwh_assets.upkeep.migrate import first_drift, migrate_project, mistakes_after_migrations, reverted_migrations
     from resources.interrupts import on_interrupt
 
     project, applied = Project.open(), 0
@@ -43,10 +43,14 @@ def _apply(allow_data_loss: bool) -> None:
             print(f"Applied {migration}", flush=True)
             applied += 1
     make_feed_folders(project)
+    for name in reverted_migrations(project):
+        print(f"Migration {name} is applied here, and this code does not have it. What it changed stays.")
     if drift := first_drift(project):
-        print(f"Every migration is applied, and {drift}. Run dwh migrate --draft NAME.")
-    elif not applied:
-        print("The schema is up to date.")
+        raise DwhError(f"Every migration is applied, and {drift}. Run dwh migrate --draft NAME.")
+    if mistakes := mistakes_after_migrations(project, project.catalog.by_name):
+        raise DwhError("\n".join(["Every migration is applied, but a sync would fail.", *mistakes]))
+    if not applied:
+        print("No migration is pending.")
 
 
 def _draft(name: str) -> None:
@@ -60,4 +64,4 @@ def _draft(name: str) -> None:
         for line in path.read_text(encoding="utf-8").splitlines():
             if line.startswith((f"-- {DESTROYS}", f"-- {IF_RENAMED}")):
                 print(f"  {line.removeprefix('-- ')}")
-    print("Read it, then run dwh migrate." if path else "Nothing to draft: the migrations match the table files.")
+    print("Read it, then run dwh migrate." if path else "Nothing to draft: dwh sync can do all that is left.")

@@ -9,11 +9,12 @@ from dwh_assets.catalog.table import SourceTable
 from dwh_assets.loading.run.due import due_tables, unreadable_extracts
 from dwh_assets.loading.run.turn import Turn, read_only_turn
 from dwh_assets.loading.state.completeness import partial_tables
-from dwh_assets.loading.state.faults import failed_audits
+from dwh_assets.loading.state.faults import failed_audits, standing_errors
 from dwh_assets.loading.wording import abridged
 from dwh_assets.project import Project
 from dwh_assets.report.days import by_layer
 from dwh_assets.terminal import printable
+from dwh_assets.upkeep.drop import notices_of_dropped
 from resources.sql import NO_DAY
 
 _REASONS_SHOWN = 20
@@ -30,6 +31,7 @@ def show_status(project: Project) -> None:
         due, trouble = _due(turn)
         partial, failed = partial_tables(turn.ledger), failed_audits(turn.ledger)
         health = dict.fromkeys(partial, "partial") | {name: "failed its audit" for name, _ in failed}
+        health |= dict.fromkeys(errors := standing_errors(turn.ledger), "error")
         held: list[str] = []
         waiting: list[str] = []
         for table in (catalog[name] for name in by_layer(catalog)):
@@ -59,9 +61,10 @@ def show_status(project: Project) -> None:
             *([] if held else abridged(waiting)),
             *abridged([why for _, why in failed], _REASONS_SHOWN, "dwh report"),
         ]
+        lines += dict.fromkeys(errors.values())
         for why in dict.fromkeys(partial.values()):
             lines.append(f"Partial, because {why}: {', '.join(sorted(n for n in partial if partial[n] == why))}.")
-        for line in [*lines, *turn.detector.notices, *trouble]:
+        for line in [*lines, *notices_of_dropped(turn.ledger, catalog), *turn.detector.notices, *trouble]:
             print(printable(line))
         if len(held) > _REASONS_SHOWN:
             print(f"... and {len(held) - _REASONS_SHOWN:,} more held days; see dwh report.")

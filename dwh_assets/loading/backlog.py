@@ -45,7 +45,7 @@ class Backlog:
     def is_behind(self, name: str) -> bool:
         """Whether the table is computed from others, and has yet to follow their changes."""
         # A table that is due only for its repair is not behind, or a second audit would excuse what the first found.
-        is_unfinished = self.ledger.table(name).due and not self.ledger.days_failed_in_audit(name)
+        is_unfinished = self.ledger.table(name).due and not self.ledger.days_with_failures(name)
         return bool(self.catalog[name].inputs) and (is_unfinished or self._has_unseen_changes(self.catalog[name]))
 
     def outdated_days(self, name: str) -> set[date]:

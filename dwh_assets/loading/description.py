@@ -19,6 +19,12 @@ from resources.sql import listed, quote
 _described: WeakKeyDictionary[Catalog, Catalog] = WeakKeyDictionary()
 
 
+class BadSelect(UsageError):
+    """The warehouse cannot describe a table's SELECT, so a load of it would fail."""
+
+    exit_status = 1
+
+
 def described(catalog: Catalog, session: Session) -> Catalog:
     """The catalog with the type of every column. The tables need not exist, but the functions that they call must."""
     if not any(table.inferred for table in catalog.of_kind(SelectTable)):
@@ -32,7 +38,7 @@ def described(catalog: Catalog, session: Session) -> Catalog:
                 for mistake in mistakes_in(typed):
                     raise ValueError(mistake)
             except ValueError as error:
-                raise UsageError(f"{table.path.relative_to(catalog.folder.parent)}: {error}.") from None
+                raise BadSelect(f"{table.path.relative_to(catalog.folder.parent)}: {error}.") from None
         _described[catalog] = replace(catalog, by_name=tables, _calendars={})
     return _described[catalog]
 

@@ -1,23 +1,24 @@
 """Stage, check, publish: the steps of every load, whatever its rows come from and wherever they go."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from asset_checks.check import Check, Finding, Phase
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.table import Table
+from dwh_assets.loading import edits
 from dwh_assets.loading.request import Outcome, Request
 from dwh_assets.loading.state import change_log, results
 from dwh_assets.loading.state.change_log import Change
-from dwh_assets.loading.state.ledger import Day, Ledger, State, TableRecord, mark_due, write_days, write_table
+from dwh_assets.loading.state.ledger import Day, Ledger, State, TableRecord, Write, mark_due, write_days, write_table
 from dwh_assets.loading.verdict import Judge, Verdict
+from dwh_assets.loading.wording import abridged
+from resources.errors import DwhError
 from resources.postgres.session import Session
-
-# Writes a record that only one kind of load keeps, in the transaction of the ledger's entry.
-Write = Callable[[Session], object]
+from resources.sql import NO_DAY
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Checked:
     # The checks that could not be run this time.
     skipped: Collection[str] = ()
     also: Sequence[Write] = ()
+    # After an edit of the table, the days with good rows. Unless all of them pass, nothing is published.
+    must_pass: Collection[date] = ()
+
+    def refuses(self, verdict: Verdict) -> bool:
+        # The rows that had no day may be those of any day in the edited table.
+        return any(day in self.must_pass or NO_DAY in self.must_pass for day in verdict.unpublished)
 
 
 @dataclass(frozen=True)
@@ -84,16 +91,35 @@ class Pipeline:
         if self.table.name in self.request.audits:
             return self._audit(load)
         staged = load.stage()
+        verdict = self.check_and_publish(load, staged)
+        if staged.refuses(verdict):
+            self._refuse(verdict)
+        return self._commit(load.entry(verdict), verdict, staged)
+
+    def check_and_publish(self, load: Load, staged: Checked) -> Verdict:
+        """Writes the good days. If the written table fails on more of them, it is written again without those."""
         judge = self._judge(staged)
         verdict = Verdict(judge(staged.findings), staged.waiting)
-        while True:
+        while not staged.refuses(verdict):
             written = judge(load.publish(verdict))
             failing = verdict.plus(written).unpublished
             if failing <= verdict.unpublished or not load.take_back():
-                break
+                return verdict.plus(written)
             verdict = verdict.plus(result for result in written if result.finding.day in failing)
-        verdict = verdict.plus(written)
-        return self._commit(load.entry(verdict), verdict, staged)
+        return verdict
+
+    def _refuse(self, verdict: Verdict) -> NoReturn:
+        """Leaves the table as it was. The failures are recorded, so that they can be seen and accepted."""
+        if self.transaction:
+            self.transaction.rollback()
+        with self.ledger.writing(self.table.name) as session:
+            failed = [result for result in verdict.results if result.status == "failed"]
+            results.write(session, self.table.name, "load", self.request.run_id, [], [], failed)
+            mark_due(session, self.table.name)
+        reasons = abridged([*verdict.held.values()] or [*verdict.waiting.values()])
+        raise DwhError(
+            "\n".join(["the old table stays, because the edited one does not pass on all its days:", *reasons])
+        )
 
     def _audit(self, load: Load) -> Outcome:
         audited = load.audit()
@@ -124,6 +150,7 @@ class Pipeline:
         with self.ledger.writing(self.table.name, self.transaction) as session:
             self._write_ledger(session, entry, {day: new for day, new in days.items() if known.get(day) != new})
             self._write_results(session, entry, verdict, ran)
+            edits.note_select(session, self.table, self.catalog, self.ledger)
             for write in (*staged.also, *entry.also):
                 write(session)
 

@@ -27,6 +27,8 @@ class Request:
     audits: frozenset[str] = frozenset()
     # Engine settings, which override those of the project and the table files.
     settings: Mapping[str, str] = field(default_factory=dict)
+    # The tables that are missing or have another shape than their files, as the run finds when it starts.
+    rebuilds: frozenset[str] = frozenset()
 
     def days_of(self, table: Table) -> frozenset[date]:
         """The chosen days as that table has them: any day stands for the whole of an undated table."""

@@ -37,7 +37,7 @@ class Selector:
 
     def resolve(self, text: str) -> str:
         """The SELECT over the rows that it is to see."""
-        return resolved(parse(text), self.catalog.lineage, self.stand_ins, self.lenient)
+        return resolved(parse(text), self.catalog.lineage, {**self.catalog.places, **self.stand_ins}, self.lenient)
 
     def within(self, query: Query, scope: Scope, with_bad_values: bool = False) -> str:
         """The rows of `query`, whose columns are some of the table's, that fall in the scope."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.layouts import Layout, call
+from resources.postgres.dialect import Dialect
 from resources.sql import literal, quote, relation
 
 T = TypeVar("T", bound=Table)
@@ -103,10 +104,16 @@ def _type(table: WarehouseTable, name: str) -> str:
     return type_name + (' COLLATE "C"' if type_name == "text" and name in joined else "")
 
 
-def _create(table: WarehouseTable) -> Step:
+def create_table(table: WarehouseTable, dialect: Dialect | None = None) -> str:
+    """Returns the statement for that engine or, as a migration has it, for any."""
     columns = ",\n".join(f"    {column_definition(table, name)}" for name in table.stored)
-    storage = call("storage", table.storage, table.distribution)
-    return Step(f"CREATE TABLE {table.relation} (\n{columns}\n) {storage};", f"DROP TABLE {table.relation};")
+    layout = table.storage, table.distribution
+    storage = dialect.storage(*layout) if dialect else call("storage", *layout)
+    return f"CREATE TABLE {table.relation} (\n{columns}\n) {storage};"
+
+
+def _create(table: WarehouseTable) -> Step:
+    return Step(create_table(table), f"DROP TABLE {table.relation};")
 
 
 def _alter(table: WarehouseTable, columns: dict[str, Difference]) -> Iterator[Step]:
@@ -158,4 +165,4 @@ def _where_missing(step: Step) -> Step:
         sql = step.sql.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1)
     else:
         sql = "DO " + literal(f"BEGIN {step.sql} EXCEPTION WHEN duplicate_column THEN NULL; END") + ";"
-    return replace(step, sql=sql, undo="", note="Repairs a change made by hand, which other environments lack.")
+    return replace(step, sql=sql, undo="", note="Repairs a change that other environments may lack.")

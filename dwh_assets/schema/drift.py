@@ -7,7 +7,7 @@ from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.schema.shapes import keeps_every_value, shapes
 from resources.errors import UsageError
 from resources.postgres.session import Session, StatementError
-from resources.sql import literal, quote
+from resources.sql import literal, quote, relation
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,12 @@ def differences(session: Session, tables: Sequence[WarehouseTable]) -> Iterator[
     for table in tables:
         declared = {name: spelled[column.type] for name, column in table.stored.items()}
         yield from compare(table, table.name, declared, actual.get(table.name))
+
+
+def columns_of(session: Session, name: str) -> dict[str, str]:
+    """Returns the types of a table's columns as they are now, and nothing if the table is missing."""
+    found = shapes(session, f"c.oid = to_regclass({literal(relation(name))})")
+    return next((shape.types for shape in found.values()), {})
 
 
 def refuse_drift(what: str, drift: Sequence[object]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.schema.migrations import CALL, read_series
+from dwh_assets.schema.migrations import CALL, SERIES, read_series
 from resources.errors import UsageError
 
 _EVENT = re.compile(
@@ -53,7 +53,7 @@ def call(name: str, *arguments: object) -> str:
 
 def migrated_layouts(sql_folder: Path) -> dict[str, Layout]:
     layouts: dict[str, Layout] = {}
-    for migration in read_series(sql_folder / "migrations/greenplum"):
+    for migration in read_series(sql_folder / SERIES):
         try:
             _follow(migration.text, layouts)
         except (SyntaxError, TypeError, ValueError):
@@ -62,6 +62,17 @@ def migrated_layouts(sql_folder: Path) -> dict[str, Layout]:
                 f"Write its arguments as a draft does: {call('storage', 'heap', ['id'])}."
             ) from None
     return layouts
+
+
+def created_tables(sql_folder: Path) -> set[str]:
+    """The tables that some migration creates, or gives their name."""
+    events = [found for migration in read_series(sql_folder / SERIES) for found in _EVENT.finditer(migration.text)]
+    renamed = (f"{_plain(e['renamed']).partition('.')[0]}.{_plain(e['to'])}" for e in events if e["renamed"])
+    return {*renamed, *(_plain(event["created"]) for event in events if event["created"])}
+
+
+def tables_named(text: str) -> set[str]:
+    return set(re.findall(r"\w+\.\w+", _plain(text)))
 
 
 def layout_drift(sql_folder: Path, tables: Iterable[WarehouseTable]) -> Iterator[str]:

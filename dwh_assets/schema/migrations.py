@@ -17,6 +17,7 @@ from resources.postgres.sql_file import execute_file
 from resources.sql import TEMPLATES
 
 BOOKKEEPING = Path(__file__).with_name("bookkeeping")
+SERIES = "migrations/greenplum"
 CALL = re.compile(r"\{\{\s*(?P<function>storage|store|distribute|unindex)\((?P<arguments>.*?)\)\s*\}\}")
 # Such an index of the loader's would refuse a column's new type. The next load that needs it makes it again.
 _EXPRESSION_INDEXES = """
@@ -48,48 +49,51 @@ class Migration:
 
 
 def read_series(folder: Path) -> list[Migration]:
-    by_number: dict[int, Migration] = {}
+    """Two branches may each have drafted the same number. Then the names give the order."""
+    migrations = []
     for path in sorted(folder.glob("*.sql")):
         if not re.fullmatch(r"\d+_.+", path.stem):
             raise UsageError(f"Migration {folder.name}/{path.name} needs a number, as in 0002_add_city.sql.")
         try:
             # Read as text, so that a checkout with other line ends has the same checksum.
-            migration = Migration(path, path.read_text(encoding="utf-8-sig"))
+            migrations.append(Migration(path, path.read_text(encoding="utf-8-sig")))
         except UnicodeError:
             raise UsageError(f"Migration {folder.name}/{path.name} is not UTF-8. Save it as that.") from None
-        if migration.number in by_number:
-            raise UsageError(f"Migrations {by_number[migration.number]} and {migration} have the same number.")
-        by_number[migration.number] = migration
-    return [by_number[number] for number in sorted(by_number)]
+    return sorted(migrations, key=lambda migration: migration.number)
 
 
-def pending(folder: Path, applied: Mapping[int, tuple[str, str]]) -> list[Migration]:
-    """Returns the migrations still to apply. `applied` has the file name and checksum of the others, by number."""
-    migrations = {migration.number: migration for migration in read_series(folder)}
-    for number, (name, checksum) in applied.items():
-        if number not in migrations:
-            raise UsageError(
-                f"The database has migration {folder.name}/{name}, and this code does not. Update the code."
-            )
-        if migrations[number].checksum != checksum:
-            raise UsageError(
-                f"Migration {migrations[number]} was edited after it was applied. Restore it, and write a new one."
-            )
-    waiting = [migration for number, migration in migrations.items() if number not in applied]
-    if waiting and waiting[0].number < max(applied, default=0):
-        raise UsageError(f"Migration {waiting[0]} is numbered before one that is applied. Give it the next number.")
-    return waiting
+def compare_series(folder: Path, applied: Mapping[str, str]) -> tuple[list[Migration], list[str]]:
+    """Returns the migrations still to apply, and the names of applied ones whose file is gone, as after a revert.
+
+    `applied` has the checksum of each applied file by its name. A file that was only renamed counts as applied.
+    """
+    files = {migration.path.name: migration for migration in read_series(folder)}
+    gone, waiting = {name: checksum for name, checksum in applied.items() if name not in files}, []
+    for name, migration in files.items():
+        if name in applied and migration.checksum != applied[name]:
+            raise UsageError(f"Migration {migration} was edited after it was applied. Restore it, and write a new one.")
+        if name not in applied:
+            if renamed := [other for other in gone if gone[other] == migration.checksum]:
+                del gone[renamed[0]]
+            else:
+                waiting.append(migration)
+    return waiting, sorted(gone)
+
+
+def applied_in_warehouse(session: Session, series: str) -> dict[str, str]:
+    recorded = "SELECT name, checksum FROM meta.migrations WHERE series = %s ORDER BY applied_at, number"
+    return dict(session.rows(recorded, [series])) if session.exists("meta.migrations") else {}
 
 
 def pending_in_warehouse(session: Session, sql_folder: Path) -> list[Migration]:
-    applied = []
-    if session.exists("meta.migrations"):
-        applied = session.rows("SELECT series, number, name, checksum FROM meta.migrations")
-    return [
-        migration
-        for folder in (BOOKKEEPING, sql_folder / "migrations/greenplum")
-        for migration in pending(folder, {n: (name, sha) for series, n, name, sha in applied if series == folder.name})
-    ]
+    own, newer = compare_series(BOOKKEEPING, applied_in_warehouse(session, BOOKKEEPING.name))
+    if newer:
+        raise UsageError(f"The database has migration bookkeeping/{newer[0]}, and this code does not. Update the code.")
+    return own + compare_series(sql_folder / SERIES, applied_in_warehouse(session, "greenplum"))[0]
+
+
+def reverted(session: Session, sql_folder: Path) -> list[str]:
+    return compare_series(sql_folder / SERIES, applied_in_warehouse(session, "greenplum"))[1]
 
 
 def open_record(session: Session) -> None:

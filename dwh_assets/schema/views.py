@@ -23,7 +23,7 @@ def create(session: Session, name: str, select: str) -> None:
         return
     if kind and not (had or "").startswith(MARK):
         raise DwhError(
-            "the warehouse already has a table or a view of that name. Run dwh migrate --draft NAME to drop it."
+            "the warehouse already has a table or a view of that name. Drop it with dwh drop, or by a migration."
         )
     if not has_schema:
         lock_until_commit(session, f"schema {schema}")

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -9,20 +11,24 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.table import WarehouseTable
-from dwh_assets.loading.description import described
-from dwh_assets.loading.state import migrated, pairing
+from dwh_assets.loading.description import BadSelect, described
+from dwh_assets.loading.state import migrated, ownership, pairing
 from dwh_assets.loading.state.grants import apply_grants
+from dwh_assets.plan.dry_run import mistakes_on_no_rows
 from dwh_assets.project import Project
 from dwh_assets.schema import drift, migrations
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.clickhouse.drift import SERIES, identity
 from dwh_assets.schema.clickhouse.migrations import migrate_clickhouse
 from dwh_assets.schema.consent import Consent
+from dwh_assets.schema.draft import create_table
 from dwh_assets.schema.effects import Effects, effects_of, row_count
 from dwh_assets.schema.irreplaceable import data_lost
-from dwh_assets.schema.layouts import layout_drift
+from dwh_assets.schema.layouts import created_tables, layout_drift, tables_named
 from dwh_assets.schema.migrations import BOOKKEEPING, Migration, read_series
+from dwh_assets.schema.rebuilds import divide, is_rebuildable, may_be_replaced
 from resources.postgres.session import Session
+from resources.sql import quote
 from resources.warehouse import lock_until_close
 
 
@@ -35,8 +41,10 @@ def migrate_project(
         project.settings.embedded.learn_letters("warehouse")
     with project.engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
+        ownership.refuse_other_project(session, project.catalog)
         yield from _migrate_warehouse(project, session, consent)
         apply_grants(session, project.catalog)
+        ownership.claim(session, project.catalog)
         if read_series(project.catalog.folder / SERIES):
             with project.engines.clickhouse.session() as clickhouse:
                 if identity(clickhouse) is None:
@@ -53,7 +61,7 @@ def _migrate_warehouse(project: Project, session: Session, consent: Consent) -> 
     # A table that these migrations make has only rows that they wrote, so a new environment needs no consent.
     new_tables = set[int]()
     for migration in migrations.pending_in_warehouse(session, project.catalog.folder):
-        run = partial(migrations.execute, project.engines.warehouse, session, migration)
+        run = partial(_execute, project, session, migration)
         if migration.path.parent == BOOKKEEPING:
             effects, destroyed = effects_of(session, run), list[str]()
         else:
@@ -65,6 +73,40 @@ def _migrate_warehouse(project: Project, session: Session, consent: Consent) -> 
         migrations.record_applied(session, migration)
         session.commit()
         yield migration
+
+
+def _execute(project: Project, session: Session, migration: Migration) -> None:
+    """A table that only a sync makes is made first if the migration names it, as for a view or a grant on it."""
+    catalog, named = project.catalog, tables_named(migration.text)
+    missing = [t for t in catalog.of_kind(WarehouseTable) if t.name in named and not session.exists(t.relation)]
+    made_by_migrations = created_tables(catalog.folder) if missing else ()
+    for name in (t.name for t in missing if is_rebuildable(t, catalog) and t.name not in made_by_migrations):
+        # Its SELECT may call a function that this migration has yet to make. Then it cannot be what needs the table.
+        with suppress(BadSelect), session.savepoint():
+            part = replace(catalog, by_name={other: catalog[other] for other in catalog.upstream([name])})
+            table = described(part, session).get(name, WarehouseTable)
+            session.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(table.layer)}; {create_table(table, session.dialect)}")
+    migrations.execute(project.engines.warehouse, session, migration)
+
+
+def apply_pending_uncommitted(project: Project, session: Session) -> None:
+    """Lets this session alone see the warehouse as it will be after `dwh migrate`."""
+    ownership.refuse_other_project(session, project.catalog)
+    if pending := migrations.pending_in_warehouse(session, project.catalog.folder):
+        lock_until_close(session, "turn")
+        migrations.open_record(session)
+    for migration in pending:
+        rebuild_changed(session, effects_of(session, partial(_execute, project, session, migration)))
+
+
+def mistakes_after_migrations(project: Project, names: Collection[str]) -> list[str]:
+    """Tries those tables' SELECTs and rules on no rows, with the functions that the migrations make."""
+    with project.engines.warehouse.session() as session:
+        apply_pending_uncommitted(project, session)
+        try:
+            return mistakes_on_no_rows(session, described(project.catalog, session), names)
+        except BadSelect as error:
+            return [str(error)]
 
 
 def _run_judged(
@@ -107,13 +149,21 @@ def _rebuild_named(session: Session, catalog: Catalog, migration: Migration) -> 
 
 
 def first_drift(project: Project) -> str | None:
-    """Describes one way in which a database differs from the table files, if any does."""
+    """Describes one way in which a database differs from the table files and that only a migration can mend."""
     with project.engines.warehouse.session() as session:
-        ours = described(project.catalog, session).of_kind(WarehouseTable)
-        for difference in chain(drift.differences(session, ours), layout_drift(project.catalog.folder, ours)):
+        catalog = described(project.catalog, session)
+        ours = catalog.of_kind(WarehouseTable)
+        _, left = divide(list(drift.differences(session, ours)), partial(may_be_replaced, session, catalog))
+        laid_out = (table for table in ours if not is_rebuildable(table, catalog))
+        for difference in chain(left, layout_drift(catalog.folder, laid_out)):
             return str(difference)
-    if tables := project.catalog.of_kind(ClickHouseTable):
+    if tables := [table for table in catalog.of_kind(ClickHouseTable) if not is_rebuildable(table, catalog)]:
         with project.engines.clickhouse.session() as clickhouse:
             for other in clickhouse_drift.differences(clickhouse, tables):
                 return f"in ClickHouse {other}"
     return None
+
+
+def reverted_migrations(project: Project) -> list[str]:
+    with project.engines.warehouse.session() as session:
+        return migrations.reverted(session, project.catalog.folder)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,15 +17,14 @@ from dwh_assets.project import Project
 from dwh_assets.schema import views
 from dwh_assets.schema.clickhouse import migrations as clickhouse
 from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_layouts
-from dwh_assets.schema.drift import differences
-from dwh_assets.schema.effects import effects_of
-from dwh_assets.schema.layouts import migrated_layouts
-from dwh_assets.schema.migrations import execute, open_record, pending_in_warehouse, read_series
+from dwh_assets.schema.drift import Difference, differences
+from dwh_assets.schema.layouts import created_tables, migrated_layouts, tables_named
+from dwh_assets.schema.migrations import SERIES, read_series, reverted
+from dwh_assets.schema.rebuilds import divide, holds_only_derived_rows, is_rebuildable, may_be_replaced
 from dwh_assets.schema.shapes import shapes
-from dwh_assets.upkeep.migrate import rebuild_changed
+from dwh_assets.upkeep.migrate import apply_pending_uncommitted
 from resources.errors import UsageError
 from resources.postgres.session import Session
-from resources.warehouse import lock_until_close
 
 _LONGEST_NAME = 100
 
@@ -43,30 +43,30 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
 def _warehouse_steps(project: Project) -> list[Step]:
     catalog = project.catalog
     with project.engines.warehouse.session() as session:
-        # The pending migrations count as applied. Nothing is committed, so only this session sees them.
-        lock_until_close(session, "turn")
-        open_record(session)
-        for migration in pending_in_warehouse(session, catalog.folder):
-            rebuild_changed(
-                session, effects_of(session, partial(execute, project.engines.warehouse, session, migration))
-            )
+        apply_pending_uncommitted(project, session)
         tables = [table for table in described(catalog, session).of_kind(WarehouseTable) if table.is_stored]
-        loaded_from = loaded_versions(session)
-        # Such a table was loaded from its present file, so it is the database that has changed since.
-        altered_by_hand = {table.name for table in tables if loaded_from.get(table.name) == table.version}
-        found = list(differences(session, tables))
+        _, found = divide(list(differences(session, tables)), partial(may_be_replaced, session, catalog))
+        # Other environments may lack a table that only a sync has made, so its first migration starts it afresh.
+        unmade = {d.name for d in found if d.column} - created_tables(catalog.folder)
+        adopted = [t for t in tables if t.name in unmade and holds_only_derived_rows(session, t.name)]
+        found = [*(Difference(t, t.name) for t in adopted), *(d for d in found if d.table not in adopted)]
+        # Such a table was loaded from its present file, or changed by a migration that other environments never had.
+        loaded_from, is_reverted = loaded_versions(session), bool(reverted(session, catalog.folder))
+        unlike_others = {table.name for table in tables if is_reverted or loaded_from.get(table.name) == table.version}
         layouts, dropped = migrated_layouts(catalog.folder), list(_without_a_file(session, catalog))
-        restored = [t.name for t in tables if t.name in layouts and layouts[t.name].storage != t.storage]
-        reshaped = [*(difference.name for difference in found if difference.actual), *restored, *dropped]
+        laid_out = [table for table in tables if not is_rebuildable(table, catalog)]
+        restored = [t.name for t in laid_out if t.name in layouts and layouts[t.name].storage != t.storage]
+        reshaped = [*(d.name for d in found if d.actual or d.table in adopted), *restored, *dropped]
         return [
             *views.in_the_way(session, [view.name for view in catalog.of_kind(ViewTable)], reshaped),
-            *with_layouts(list(steps(found, altered_by_hand)), found, tables, layouts),
+            *(replace(drop_table(t.name), destroys=f"the rows of {t.name}, until the next sync") for t in adopted),
+            *with_layouts(list(steps(found, unlike_others)), found, laid_out, layouts),
             *map(drop_table, dropped),
         ]
 
 
 def clickhouse_steps(project: Project) -> list[Step]:
-    if not project.catalog.of_kind(ClickHouseTable):
+    if all(is_rebuildable(table, project.catalog) for table in project.catalog.of_kind(ClickHouseTable)):
         return []
     with project.engines.clickhouse.session() as session:
         return list(clickhouse.draft(session, project.catalog))
@@ -74,8 +74,7 @@ def clickhouse_steps(project: Project) -> list[Step]:
 
 def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
     """Yields the tables without a file that a migration names and the loader has stamped. Others are not ours."""
-    migrations = read_series(catalog.folder / "migrations/greenplum")
-    named = set(re.findall(r"\w+\.\w+", " ".join(m.text for m in migrations).replace('"', "").lower()))
+    named = {name for migration in read_series(catalog.folder / SERIES) for name in tables_named(migration.text)}
     named -= {table.name for table in catalog.of_kind(WarehouseTable) if not isinstance(table, ViewTable)}
     for shape in shapes(session).values():
         if shape.name in named and {"batch_id", "load_dttm"} <= shape.types.keys():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from resources.postgres.dialect import Dialect, Distribution, Index, Storage
-from resources.sql import listed
+from resources.sql import listed, literal
 
 
 class Greenplum(Dialect):
@@ -23,6 +23,15 @@ class Greenplum(Dialect):
 
     def where_rows_are(self, system_table: str) -> str:
         return f"gp_dist_random('{system_table}')"
+
+    def has_layout(self, table: str, storage: Storage, distributed_by: Distribution) -> str:
+        kinds = {"heap": ("h", "heap"), "append_row": ("a", "ao_row"), "append_column": ("c", "ao_column")}
+        kind = "relstorage" if self.version < 120000 else "(SELECT amname FROM pg_am WHERE oid = relam)"
+        spread = literal(self.distribution(distributed_by).replace('"', ""))
+        return (
+            f"SELECT {kind}::text IN {kinds[storage]} AND replace(pg_get_table_distributedby(oid), '\"', '') = {spread}"
+            f" FROM pg_class WHERE oid = to_regclass({literal(table)})"
+        )
 
     def misreads_money(self) -> str:
         # Version 6 sends lc_monetary only to the segment processes that it has started, and DISTINCT starts more.

@@ -92,9 +92,14 @@ class Dialect:
         """A statement that readies a sequence to give that many values."""
         return None
 
-    def create_index(self, table: str, index: Index) -> str:
+    def create_index(self, table: str, index: Index, named_after: str = "") -> str:
         kind, method = "UNIQUE INDEX" if index.unique else "INDEX", "brin" if index.coarse else "btree"
-        return f"CREATE {kind} {quote(index.name(table))} ON {table} USING {method} ({listed(index.columns)})"
+        name = quote(index.name(named_after or table))
+        return f"CREATE {kind} {name} ON {table} USING {method} ({listed(index.columns)})"
+
+    def has_layout(self, table: str, storage: Storage, distributed_by: Distribution) -> str | None:
+        """A query for whether a table is stored and distributed so, on an engine where that can differ."""
+        return None
 
     def fullest_segment(self, table: str) -> str | None:
         """A query for the rows on the fullest segment and the mean over all segments."""

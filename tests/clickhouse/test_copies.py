@@ -46,7 +46,7 @@ def people(site, monkeypatch):
     )
     site.define(
         stg__people=table_file(f"source: shop\n{header}{select} FROM people"),
-        ods__people=table_file(f"follows: {{stg.people: [id]}}\n{header}{select} FROM stg.people"),
+        ods__people=table_file(f"{header}{select} FROM stg.people"),
     )
     return Feeds(site)
 

@@ -89,15 +89,16 @@ def on_each_shard(sql):
             for name in [name for name in sharding_keys if name.startswith(f"{found[3]}.")]:
                 del sharding_keys[name]
         return [sql, found[0] + "__2" + sql[found.end() :]]
-    if found := re.match(r"CREATE TABLE IF NOT EXISTS (\w+)\.(\w+)_dist .*_rep', (.*)\)$", sql, re.DOTALL):
-        database, table, key = found.groups()
-        name = f"{database}.{table}"
-        sharding_keys[name] = key
+    if found := re.match(r"CREATE (.*?) (\w+)\.(\w+)_dist .*'(\w+)_rep', (.*)\)$", sql, re.DOTALL):
+        how, database, table, local, key = found.groups()
+        sharding_keys[f"{database}.{table}"] = key
         return [
-            f"CREATE TABLE IF NOT EXISTS {name}_inbox AS {name}_rep ENGINE = Memory",
-            both_shards(name),
-            sql.replace(f"'{table}_rep'", f"'{table}_both'"),
+            f"CREATE {how} {database}.{table}_inbox AS {database}.{local}_rep ENGINE = Memory",
+            both_shards(f"{database}.{local}"),
+            sql.replace(f"'{local}_rep'", f"'{local}_both'"),
         ]
+    if found := re.match(r"DROP TABLE IF EXISTS (\S+)_dist ", sql):
+        return [sql, *(f"DROP TABLE IF EXISTS {found[1]}_{part} SYNC" for part in ("inbox", "both"))]
     if found := re.match(r"ALTER TABLE (\S+)_dist ", sql):
         return [sql, sql.replace("_dist ", "_inbox ", 1), both_shards(found[1])]
     return [sql, second(sql)] if re.match(r"[A-Z ]+ \S+_rep\b", sql) else [sql]

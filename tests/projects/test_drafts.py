@@ -36,16 +36,27 @@ def assert_replays(site, draft):
 
 def test_a_draft_counts_the_pending_migrations_and_changes_no_database(shop_source, scaffold, draft):
     scaffold(tables=["customers"])
-    assert draft().count("CREATE TABLE") == 2
+    assert draft().count("CREATE TABLE") == 1
     assert draft() == ""
     scaffold(tables=["orders"])
     second = draft()
     assert "customers" not in second
     assert second.startswith('-- Purpose: next.\n-- Undo: DROP TABLE "ods"."orders";')
-    assert shop_source.rows("SELECT nspname FROM pg_namespace WHERE nspname IN ('meta', 'stg')") == []
+    assert shop_source.rows("SELECT nspname FROM pg_namespace WHERE nspname IN ('meta', 'ods')") == []
     assert [m.path.name for m in shop_source.migrate()][-2:] == ["0001_next.sql", "0002_next.sql"]
 
 
+@pytest.fixture
+def marking(shop, draft):
+    """The shop, where dm.revenue keeps its deleted rows and so changes only by migrations."""
+    edit(shop, "dm.revenue", ("key:", "on_delete: mark\nkey:"))
+    draft()
+    migrate_with_loss()
+    shop.sync()
+    return shop
+
+
+@pytest.mark.usefixtures("marking")
 def test_an_added_or_widened_column_stops_loads_until_its_draft_is_applied(shop, draft):
     edit(shop, "dm.revenue", ("numeric(12,2)", "numeric(14,3)\n  lines: bigint"), (" FROM", ", count(*) AS lines FROM"))
     with pytest.raises(
@@ -53,7 +64,7 @@ def test_an_added_or_widened_column_stops_loads_until_its_draft_is_applied(shop,
     ):
         shop.sync()
     assert "DESTROYS" not in draft()
-    with pytest.raises(UsageError, match="lacks migration greenplum/0002"):
+    with pytest.raises(UsageError, match="lacks migration greenplum/0003"):
         shop.sync()
     shop.migrate()
     shop.sync()
@@ -61,6 +72,7 @@ def test_an_added_or_widened_column_stops_loads_until_its_draft_is_applied(shop,
     assert_replays(shop, draft)
 
 
+@pytest.mark.usefixtures("marking")
 def test_what_destroys_data_is_marked_and_needs_consent(shop, draft):
     edit(shop, "ods.customers", ("SELECT *", "SELECT id, name, referred_by, city AS town"))
     edit(shop, "ods.items", ("on_delete:", "columns:\n  price: numeric(10,0)\non_delete:"))
@@ -72,7 +84,7 @@ def test_what_destroys_data_is_marked_and_needs_consent(shop, draft):
         "DESTROYS DATA: the table dm.revenue, which has no table file.",
         "DESTROYS DATA: what numeric(10,0) cannot hold of ods.items.price, now numeric(10,2).",
     ]
-    text = (shop.folder / "sql/migrations/greenplum/0002_tidy_up.sql").read_text()
+    text = (shop.folder / "sql/migrations/greenplum/0003_tidy_up.sql").read_text()
     assert 'RENAME COLUMN "city" TO "town"' in text
     assert "--allow-data-loss" in shop.dwh("migrate", status=2).stderr
     assert shop.value("SELECT city FROM ods.customers WHERE id = 1") == "Oslo"
@@ -118,16 +130,14 @@ def test_a_changed_storage_or_distribution_is_drafted_on_any_engine(shop, draft)
     edit(shop, "stg.items", ("source:", "storage: heap\nsource:"))
     edit(shop, "dm.revenue", ("key:", "distributed_by: replicated\nkey:"))
     edit(shop, "ods.customers", ("on_delete:", "columns: {id: bigint}\non_delete:"))
-    assert "they leave stg.items append_row, distributed by order_id, line" in str(
+    assert "they leave ods.items heap, distributed by order_id, line" in str(
         list(layout_drift(shop.folder / "sql", Project.open().catalog))
     )
     statements = [line for line in draft().splitlines() if line and not line.startswith("--")]
     assert statements[:2] == ['{{ distribute("ods.customers", []) }};', '{{ unindex("ods.customers") }};']
     assert sorted(statements[3:]) == [
-        '{{ distribute("dm.revenue", "replicated") }};',
         '{{ distribute("ods.customers", ["id"]) }};',
         '{{ store("ods.items", "append_column", ["order_id"]) }};',
-        '{{ store("stg.items", "heap", ["order_id", "line"]) }};',
     ]
     version = shop.value("SELECT version()")
     is_six = "Greenplum Database 6" in version
@@ -160,6 +170,7 @@ def test_a_changed_storage_or_distribution_is_drafted_on_any_engine(shop, draft)
         ("DROP TABLE dm.revenue", "the table dm.revenue is missing"),
     ],
 )
+@pytest.mark.usefixtures("marking")
 def test_drift_is_named_and_its_repair_refills_the_table_and_replays(shop, draft, damage, named):
     shop.rows(damage)
     with pytest.raises(UsageError, match=named):
@@ -183,6 +194,7 @@ def test_a_table_may_change_how_it_treats_deleted_rows(shop, draft):
         assert shop.rows(f"SELECT count(*), sum(({live[new]})::integer) FROM ods.items") == [(kept, 33)]
 
 
+@pytest.mark.usefixtures("marking")
 def test_one_command_drafts_for_both_engines(shop):
     shop.write(
         "ads.revenue",
@@ -198,9 +210,11 @@ def test_one_command_drafts_for_both_engines(shop):
         */
         """,
     )
+    shop.write("stg.taps", "/*\n{description: Taps, engine: clickhouse, feed: taps, keep_days: 3}\n*/")
     edit(shop, "dm.revenue", ("numeric(12,2)", "numeric(12,2)\n  lines: bigint"), (" FROM", ", count(*) AS lines FROM"))
     written = [f"{path.parent.name}/{path.name}" for path in write_drafts(Project.open(), "copy")]
-    assert written == ["greenplum/0002_copy.sql", "clickhouse/0001_copy.sql"]
+    assert written == ["greenplum/0003_copy.sql", "clickhouse/0001_copy.sql"]
+    assert "ads.revenue" not in (shop.folder / "sql/migrations/clickhouse/0001_copy.sql").read_text()
     shop.migrate()
     assert list(write_drafts(Project.open(), "again")) == []
     assert shop.sync()["ads.revenue"].change.inserted == 3

@@ -37,10 +37,10 @@ def test_each_environment_has_its_own_settings_and_warehouse(site):
         for env, dsn in (("test", site.warehouse_dsn), ("prod", prod)):
             (site.folder / f".env.{env}").write_text(f'DWH_GREENPLUM_DSN="{dsn}"\r\n', encoding="utf-8-sig")
         site.dwh("migrate", "--env", "prod", DWH_GREENPLUM_DSN="", DWH_ENV="test")
-        assert run_sql(prod, "SELECT count(*) FROM sample.sales") == [(0,)]
-        assert site.value("SELECT to_regclass('sample.sales')") is None
+        assert run_sql(prod, "SELECT count(*) FROM meta.tables") == [(0,)]
+        assert site.value("SELECT to_regclass('meta.tables')") is None
         site.dwh("migrate", DWH_GREENPLUM_DSN="", DWH_ENV="test")
-        assert site.value("SELECT count(*) FROM sample.sales") == 0
+        assert site.value("SELECT count(*) FROM meta.tables") == 0
 
 
 def test_a_variable_wins_over_the_file_and_no_environment_borrows_from_dev(site, monkeypatch):

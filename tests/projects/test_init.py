@@ -25,7 +25,7 @@ def test_a_shop_goes_from_init_to_a_right_warehouse_without_python(shop_source):
     site.dwh("init", ".")
     assert "2 of 2 tests pass" in site.dwh("test").stdout
     site.dwh("scaffold", "shop", "--day", "orders=placed_at")
-    assert "0002_shop.sql" in site.dwh("migrate", "--draft", "shop").stdout
+    assert "0001_shop.sql" in site.dwh("migrate", "--draft", "shop").stdout
     site.dwh("migrate")
     site.dwh("sync")
     assert_equal_to_source(site)

@@ -7,7 +7,6 @@ import pytest
 
 from dwh_assets.project import Project
 from dwh_assets.upkeep.migrate import migrate_project
-from dwh_assets.upkeep.next_migration import write_drafts
 from resources.errors import DwhError, UsageError
 from resources.postgres import sql_file
 from tests import shop
@@ -96,10 +95,11 @@ def test_a_change_that_was_allowed_reaches_the_dependants(keeper):
 def test_the_next_sync_repairs_a_copy_that_a_clickhouse_migration_changed(loaded_shop):
     copy = "engine: clickhouse\ncopy_of: dm.daily\nkey: [day]\ncolumns:\n  day: Date\n  revenue: Decimal(12, 2)\n*/"
     loaded_shop.write("ads.daily", shop.table_file(copy))
-    [draft] = write_drafts(Project.open(), "copy")
+    (folder := loaded_shop.folder / "sql/migrations/clickhouse").mkdir()
+    (folder / "0001_first.sql").write_text("CREATE DATABASE IF NOT EXISTS ads")
     loaded_shop.migrate()
     loaded_shop.sync()
-    draft.with_name("0002_by_hand.sql").write_text("ALTER TABLE ads.daily_rep UPDATE revenue = 0 WHERE 1")
+    (folder / "0002_by_hand.sql").write_text("ALTER TABLE ads.daily_rep UPDATE revenue = 0 WHERE 1")
     list(migrate_project(Project.open(), allow_data_loss=True))
     loaded_shop.sync()
     with Project.open().engines.clickhouse.session() as clickhouse:

@@ -46,7 +46,9 @@ class SwappedTable(ClickHouseTable):
 
     @property
     def store(self) -> Store:
-        return Store(self.name, self.types, self.key, self.day_sql, hashed(self.header.sharded_by or self.key))
+        return Store(
+            self.moved_to or self.name, self.types, self.key, self.day_sql, hashed(self.header.sharded_by or self.key)
+        )
 
     @property
     def has_days_of_inputs(self) -> bool:

@@ -91,7 +91,9 @@ class Extract:
             writer.session.execute(SQL.expect_forgotten(table, forgotten))
             days = {**days, **{day: rows for day, rows in subject.census.items() if NO_DAY < day <= forgotten}}
         figures = SourceFigures(days, self.ledger.rows(table.name), today)
-        if not subject.expected and not candidate.in_place:
+        if table.moved_to:
+            figures = self._with_fewer_rows(figures)
+        elif not subject.expected and not candidate.in_place:
             figures = self._with_losses(writer, candidate, subject, figures)
         if NoOrphans.name in subject.doubtful:
             subject = self._with_other_spellings(writer.session, subject)
@@ -151,6 +153,18 @@ class Extract:
             of = chosen if self.request.days else figures.published_rows
             figures = replace(figures, foreign_change=(changed, of) if of else (0, 0))
         return figures
+
+    def _with_fewer_rows(self, figures: SourceFigures) -> SourceFigures:
+        """A table that is built anew has no old rows to compare with, so its losses are told from the counts."""
+        known = self.ledger.days(self.table.name)
+        more = {
+            day: figures.days.get(day, Fingerprint()).rows - known.get(day, Day()).rows
+            for day in {*known, *figures.days}
+        }
+        if (NO_DAY in known) != (NO_DAY in figures.days):
+            more = {NO_DAY: sum(more.values())}
+        foreign = (figures.published_rows, figures.published_rows) if self._is_foreign else (0, 0)
+        return replace(figures, gone={day: -rows for day, rows in more.items() if rows < 0}, foreign_change=foreign)
 
     def _with_other_spellings(self, session: Session, subject: Subject) -> Subject:
         """A reference holds if the source finds the two keys equal, as it does `North` and `north` of type citext."""

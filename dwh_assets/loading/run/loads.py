@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
+from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.feeds import FeedTable
@@ -22,6 +23,7 @@ from dwh_assets.loading.outputs.clickhouse.copy import Copy
 from dwh_assets.loading.outputs.clickhouse.summary import Summary
 from dwh_assets.loading.outputs.warehouse.input import Input
 from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
+from dwh_assets.loading.outputs.warehouse.rebuild import Rebuild, set_aside
 from dwh_assets.loading.outputs.warehouse.unstored import UnstoredLoad
 from dwh_assets.loading.outputs.warehouse.writer import Writer
 from dwh_assets.loading.pipeline import Pipeline
@@ -62,11 +64,17 @@ def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
             return Outcome(notes=(f"{table.name} is not checked: it has not been loaded from its present file.",))
     elif not request.days and not is_due(turn, table):
         return Outcome()
+    elif stale := [name for name in request.rebuilds.intersection(table.reads) if _awaits_rebuild(turn, name)]:
+        raise DwhError(f"it reads {stale[0]}, which has not been built from its present file. {_LOAD_IT_FIRST}")
     elif isinstance(table, SelectTable | UnstoredTable):
         return _load_days_of_inputs(turn, table, request)
     elif isinstance(table, SourceTable):
         return after_giving_way(lambda: _in_warehouse(turn, table, request))
     return (_in_warehouse if isinstance(table, WarehouseTable) else _on_clickhouse)(turn, table, request)
+
+
+def _awaits_rebuild(turn: Turn, name: str) -> bool:
+    return turn.ledger.table(name).version != turn.catalog[name].version
 
 
 def _load_days_of_inputs(turn: Turn, table: WarehouseTable, request: Request) -> Outcome:
@@ -102,18 +110,22 @@ def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
         lock_until_commit(session, table.name)
         turn.ledger.forget(table.name)
         digests = {} if table.name in request.audits else turn.outside.begin_load(table, session)
-        pipeline = Pipeline(table, request, turn.catalog, turn.ledger, session, digests)
+        is_rebuilt = table.name in request.rebuilds
+        catalog = set_aside(turn.catalog, table, session.exists(table.relation)) if is_rebuilt else turn.catalog
+        target = catalog.get(table.name, WarehouseTable)
+        pipeline = Pipeline(target, request, catalog, turn.ledger, session, digests)
         if isinstance(table, UnstoredTable):
-            return pipeline.run(UnstoredLoad(table, turn.catalog, turn.outside, session))
-        writer, rows = Writer(session, table, request.run_id), _input(turn, table, request)
-        outcome = pipeline.run(WarehouseLoad(table, request, turn.catalog, turn.ledger, turn.outside, rows, writer))
+            return pipeline.run(UnstoredLoad(table, catalog, turn.outside, session))
+        writer = Writer(session, target, request.run_id)
+        parts = target, request, catalog, turn.ledger, turn.outside, input_of(turn, catalog, target, request), writer
+        outcome = pipeline.run(Rebuild(*parts, warehouse) if is_rebuilt else WarehouseLoad(*parts))
         if writer.is_analyzed:
             session.vacuum([table.relation])
         return outcome
 
 
-def _input(turn: Turn, table: WarehouseTable, request: Request) -> Input:
-    shared = turn.catalog, turn.ledger, turn.backlog
+def input_of(turn: Turn, catalog: Catalog, table: WarehouseTable, request: Request) -> Input:
+    shared = catalog, turn.ledger, turn.backlog
     if isinstance(table, SourceTable):
         return Extract(table, request, *shared, turn.detector, turn.engines)
     if isinstance(table, FeedTable):
@@ -124,6 +136,8 @@ def _input(turn: Turn, table: WarehouseTable, request: Request) -> Input:
 
 def _on_clickhouse(turn: Turn, table: Table, request: Request) -> Outcome:
     turn.ledger.forget(table.name)
+    if table.name in request.rebuilds:
+        table = replace(table, moved_to=f"{table.name}_next_{table.version}")
     load = _ON_CLICKHOUSE[type(table)](table, request, turn.catalog, turn.ledger, turn.backlog, turn.engines)
     with load.connected():
         return Pipeline(table, request, turn.catalog, turn.ledger).run(load)

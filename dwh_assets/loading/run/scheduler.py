@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from functools import partial
 from types import TracebackType
 from typing import Self
@@ -11,7 +12,7 @@ from typing import Self
 from dwh_assets.loading.request import Outcome, Request
 from dwh_assets.loading.run.due import unreadable_extracts
 from dwh_assets.loading.run.loads import load_table
-from dwh_assets.loading.run.preflight import refuse_unless_loadable
+from dwh_assets.loading.run.preflight import tables_to_rebuild
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state.coverage import note_synced
 from resources.errors import DwhError
@@ -36,7 +37,7 @@ class Scheduler:
         self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._outcomes]
 
     def __enter__(self) -> Self:
-        refuse_unless_loadable(self.turn, self._outcomes.keys())
+        self.request = replace(self.request, rebuilds=tables_to_rebuild(self.turn, self._outcomes.keys()))
         self._unreadable = unreadable_extracts(self.turn, self._outcomes.keys())
         stopped = self.turn.catalog.downstream(self.request.tables.intersection(self._unreadable))
         if self._unreadable and stopped.union(self._unreadable) >= self._outcomes.keys():

@@ -13,7 +13,8 @@ from dwh_assets.loading.outside import Outside
 from dwh_assets.loading.state.completeness import note_lineage
 from dwh_assets.loading.state.grants import apply_grants
 from dwh_assets.loading.state.ledger import Ledger
-from dwh_assets.schema.migrations import pending_in_warehouse
+from dwh_assets.loading.state.ownership import refuse_other_project
+from dwh_assets.schema.migrations import BOOKKEEPING, pending_in_warehouse
 from resources.engines import Engines
 from resources.errors import UsageError
 from resources.postgres.pool import Pool
@@ -57,15 +58,19 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
 
 
 @contextmanager
-def read_only_turn(catalog: Catalog, engines: Engines) -> Iterator[Turn]:
-    """The same view of the warehouse without the lock, for those who load nothing."""
-    with engines.warehouse.session() as session, _opened(catalog, engines, session, patient=True) as turn:
+def read_only_turn(catalog: Catalog, engines: Engines, is_plan: bool = False) -> Iterator[Turn]:
+    """The same view without the lock, for those who load nothing. A plan does without the project's migrations."""
+    with engines.warehouse.session() as session, _opened(catalog, engines, session, True, is_plan) as turn:
         yield turn
 
 
 @contextmanager
-def _opened(catalog: Catalog, engines: Engines, session: Session, patient: bool) -> Iterator[Turn]:
-    if behind := pending_in_warehouse(session, catalog.folder):
+def _opened(
+    catalog: Catalog, engines: Engines, session: Session, patient: bool, is_plan: bool = False
+) -> Iterator[Turn]:
+    refuse_other_project(session, catalog)
+    pending = pending_in_warehouse(session, catalog.folder)
+    if behind := [migration for migration in pending if not is_plan or migration.path.parent == BOOKKEEPING]:
         raise UsageError(f"The warehouse lacks migration {behind[0]}. Run dwh migrate.")
     catalog = described(catalog, session)
     session.commit()

@@ -52,6 +52,10 @@ def failed_audits(ledger: Ledger) -> list[tuple[str, str]]:
     )
 
 
+def standing_errors(ledger: Ledger) -> dict[str, str]:
+    return dict(ledger.read("SELECT table_name, message FROM meta.errors ORDER BY 1, mode"))
+
+
 def write_errors(ledger: Ledger, ended: Mapping[tuple[str, Mode], str | None]) -> None:
     """Records the error of each table's latest load or audit. None ends the one on record."""
     known = {

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -13,6 +13,8 @@ from resources.postgres.session import Server, Session
 from resources.source import Fingerprint
 from resources.warehouse import lock_until_commit
 
+# Writes a record that only one kind of load keeps, in the transaction of the ledger's entry.
+Write = Callable[[Session], object]
 State = Literal["loaded", "held", "waiting"]
 # The records whose rows each load replaces.
 _REWRITTEN = ("meta.tables", "meta.days", "meta.publishes", "dq.results", "dq.rejects", "dq.comparisons")
@@ -99,6 +101,9 @@ class Ledger:
                 self._tables = {name: TableRecord(*record) for name, *record in rows}
             return self._tables.get(name, TableRecord())
 
+    def loaded_tables(self) -> set[str]:
+        return {name for (name,) in self.read("SELECT table_name FROM meta.tables WHERE version IS NOT NULL")}
+
     def days(self, name: str) -> Mapping[date, Day]:
         with self._guard:
             if name not in self._days:
@@ -128,13 +133,14 @@ class Ledger:
         """The days that are held or waiting, or that a load has left to be revisited."""
         return {day for day, record in self.days(name).items() if record.state != "loaded" or record.revisit}
 
-    def days_failed_in_audit(self, name: str) -> set[date]:
-        failed = "SELECT day FROM dq.results WHERE table_name = %s AND mode = 'audit' AND status = 'failed'"
+    def days_with_failures(self, name: str) -> set[date]:
+        """The days on which a check has failed last: in a load, in an audit, or for an edit that was refused."""
+        failed = "SELECT day FROM dq.results WHERE table_name = %s AND status = 'failed'"
         return {day for (day,) in self.read(failed, name)}
 
     def days_to_redo(self, name: str) -> set[date]:
         """The days that a load rebuilds although their inputs have not changed."""
-        return self.unfinished_days(name) | self.days_failed_in_audit(name)
+        return self.unfinished_days(name) | self.days_with_failures(name)
 
     def tables_with_waiting_days(self) -> set[str]:
         return {name for (name,) in self.read("SELECT DISTINCT table_name FROM meta.days WHERE state = 'waiting'")}

@@ -18,6 +18,6 @@ def mark_for_rebuild(session: Session, name: str) -> None:
 def forget_dropped(session: Session, name: str) -> None:
     """The table's count of publishes and its sequence stay, so that a later table of that name repeats neither."""
     session.execute("UPDATE meta.tables SET version = NULL WHERE table_name = %s", [name])
-    for records in ("meta.days", "meta.publishes", "dq.results", "dq.rejects"):
+    for records in ("meta.days", "meta.publishes", "meta.errors", "dq.results", "dq.rejects"):
         session.execute(f"DELETE FROM {records} WHERE table_name = %s", [name])
     session.execute(f"DROP TABLE IF EXISTS changes.{quote(name)}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.schema.drift import Difference, compare
-from dwh_assets.schema.migrations import Migration, pending
+from dwh_assets.schema.migrations import Migration, compare_series
 from resources.clickhouse.cluster import refuse_other_cluster
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import among
@@ -28,13 +28,13 @@ def pending_in_clickhouse(session: ClickHouseSession, sql_folder: Path) -> list[
     applied = []
     if session.exists(RECORD.dist):
         refuse_other_cluster(session, RECORD.dist)
-        applied = session.rows(f"SELECT number, name, checksum FROM {RECORD.dist}")
-    return pending(sql_folder / SERIES, {number: (name, checksum) for number, name, checksum in applied})
+        applied = session.rows(f"SELECT name, checksum FROM {RECORD.dist}")
+    return compare_series(sql_folder / SERIES, dict(applied))[0]
 
 
 def identity(session: ClickHouseSession) -> str | None:
     """Returns the moment of the first migration, which tells one ClickHouse from another, or from itself emptied."""
-    first = f"SELECT toString(applied_at) FROM {RECORD.dist} ORDER BY number LIMIT 1"
+    first = f"SELECT toString(applied_at) FROM {RECORD.dist} ORDER BY applied_at LIMIT 1"
     return session.value(first) if session.exists(RECORD.dist) else None
 
 

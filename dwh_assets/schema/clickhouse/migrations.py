@@ -10,6 +10,7 @@ from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step, by_table, missing_layers
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.migrations import Migration
+from dwh_assets.schema.rebuilds import is_rebuildable
 from resources.clickhouse.cluster import refuse_other_cluster, run_ddl
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import listed, literal, quote, statements
@@ -52,7 +53,7 @@ def draft(session: ClickHouseSession, catalog: Catalog) -> Iterator[Step]:
     """Yields the steps of the next migration."""
     if behind := pending_in_clickhouse(session, catalog.folder):
         raise UsageError(f"Migration {behind[0]} is not applied. Run dwh migrate before drafting another.")
-    found = list(differences(session, catalog.of_kind(ClickHouseTable)))
+    found = list(differences(session, [t for t in catalog.of_kind(ClickHouseTable) if not is_rebuildable(t, catalog)]))
     for layer in missing_layers(found):
         yield Step(create_database(layer), _UNDO)
     for table, own in by_table(found, ClickHouseTable):

@@ -84,7 +84,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         """Returns the arrivals to parse, and notes. One is parsed again only if the raw table has all its lines."""
         session = self.session
         kept = message_files.arrivals(self.ledger, self._raw.name, self.table.name)
-        days = self.request.days | self.ledger.days_failed_in_audit(self.table.name)
+        days = self.request.days | self.ledger.days_with_failures(self.table.name)
         chosen = [arrival for arrival in kept if arrival.is_parsed and arrival.day in days]
         counts = _by_arrival(session, self._raw.rows, arrived(arrival.at for arrival in chosen)) if chosen else {}
         whole = {arrival for arrival in chosen if counts.get(stamp(arrival.at)) == arrival.lines}

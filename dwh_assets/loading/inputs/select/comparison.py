@@ -10,9 +10,8 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import SelectTable
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
-from dwh_assets.loading.pipeline import Write
 from dwh_assets.loading.state import comparisons, results
-from dwh_assets.loading.state.ledger import Ledger
+from dwh_assets.loading.state.ledger import Ledger, Write
 from resources.postgres.session import Session
 from resources.sql import NO_DAY, Statements, quote
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 
+from asset_checks.against_source import is_large
 from asset_checks.check import Check, Finding
 from asset_checks.rules import QueryRule
 from asset_checks.source_totals import MatchesSource
@@ -13,6 +14,7 @@ from dwh_assets.analysis.letters import is_wrapper
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import parent_of
 from dwh_assets.catalog.table import SelectTable
+from dwh_assets.loading import edits
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.select.comparison import SourceComparison
 from dwh_assets.loading.inputs.select.follow import Follower
@@ -95,6 +97,9 @@ class Transform:
         peers = [set(self.ledger.days(name)) for name in self.catalog.peers(table)]
         empty = set.intersection(*peers) - self.ledger.days(table.name).keys() if peers and not is_audit else set()
         subject = replace(subject, days=subject.days | self.backlog.days_for_rules(table) | empty)
+        if table.on_delete == "keep_history" and not is_audit and not candidate.in_place:
+            if edits.is_built_from_edited(table, self.catalog, self.ledger):
+                subject = replace(subject, closed_by_edit=(writer.versions_to_close(), self.ledger.rows(table.name)))
         if not table.header.matches_source or not (is_audit or self.comparison.is_possible):
             return Measured(subject)
         days = None if is_audit else subject.days
@@ -114,6 +119,10 @@ class Transform:
         return replace(finding, awaits=self.backlog.awaited(table, finding), query=by_hand.query(finding, built))
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:
+        if self.table.on_delete == "keep_history":
+            # An edit counts as new to a kept history until a load has published all that it changes.
+            is_held = is_large(*subject.closed_by_edit) and bool(set(entry.judged).difference(entry.rebuilt))
+            entry = replace(entry, also=[*entry.also, edits.note_files(self.table, self.catalog, self.ledger, is_held)])
         is_new = self.ledger.table(self.table.name).version != self.table.version
         if is_new and any(map(is_wrapper, self.table.query.tree.walk())) and not self.ledger.knows_letters():
             return replace(entry, notes=(*entry.notes, _ONLY_ASCII.format(self.table.name)))

@@ -16,12 +16,14 @@ from dwh_assets.analysis.query import name_of, parse
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.clickhouse.swapped import SwappedTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.loading import edits
 from dwh_assets.loading.outputs.clickhouse.base import ClickHouseLoad, change_of
 from dwh_assets.loading.pipeline import Checked, Entry
 from dwh_assets.loading.state.change_log import unseen
 from dwh_assets.loading.state.ledger import Day, write_days
 from dwh_assets.loading.verdict import Verdict
 from resources.clickhouse.destination import ClickHouseDestination
+from resources.clickhouse.replacement import replace_store
 from resources.clickhouse.sql import on_days
 from resources.destination import Readable, Rows
 from resources.errors import DwhError
@@ -60,6 +62,8 @@ class Swap(ClickHouseLoad[S]):
     def stage(self) -> Checked:
         table, scope = self.table, self._scope()
         self._staging, self._staged, self._days, findings = ExitStack(), dict[date, int](), set[date](), []
+        if table.moved_to:
+            self.destination.prepare()
         if scope is None or scope:
             self._stage = stage = self._staging.enter_context(self.destination.stage(self.rows(scope)))
             self._staged = self.census(stage.store.dist)
@@ -74,7 +78,11 @@ class Swap(ClickHouseLoad[S]):
             self._days |= {day for day in self.ledger.days(table.name) if scope is None or day in scope}
             self._days |= set() if table.day else {NO_DAY}
         self._kept = self.kept(self._days)
-        return Checked([finding for finding in findings if finding.day not in self._kept.expired])
+        findings = [finding for finding in findings if finding.day not in self._kept.expired]
+        is_new = table.moved_to and not self.session.exists(f"{table.name}_dist")
+        return Checked(
+            findings, must_pass=() if is_new else edits.days_that_must_pass(table, self.catalog, self.ledger)
+        )
 
     def publish(self, verdict: Verdict) -> list[Finding]:
         table, known, kept = self.table, self.ledger.days(self.table.name), self._kept
@@ -84,6 +92,8 @@ class Swap(ClickHouseLoad[S]):
                 write_days(books, table.name, {day: replace(known.get(day, Day()), revisit=True) for day in good})
             self._stage.replace_days(good)
         self._staging.close()
+        if table.moved_to and table.view:
+            replace_store(self.session, replace(table, moved_to=None).store, table.store, table.view, table.day_sql)
         days = {day: Day(rows=self._staged.get(day, 0), input_rows=kept.input_rows.get(day, {})) for day in good}
         change = change_of(days, known)
         days |= {day: replace(known[day], revisit=False) for day in (self._days - good) & known.keys()}

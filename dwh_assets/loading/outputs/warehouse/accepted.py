@@ -20,7 +20,7 @@ def with_predecessor(
     """
     check, day = finding.check, finding.day
     accepted = {one.digest for one in results.acceptances(ledger, table.name) if one[:2] == (day, check.name)}
-    if not isinstance(check, RowCheck) or not accepted or finding.digest in accepted:
+    if not isinstance(check, RowCheck) or not accepted or finding.digest in accepted or subject.rows == table.relation:
         return finding
     rows = f"(SELECT * FROM {table.live_rows} AS t WHERE {on_days(table.day, 't', [day])})"
     published = replace(subject, rows=rows, staging=Staging())

@@ -8,9 +8,10 @@ from typing import Protocol
 from asset_checks.check import Check, Finding
 from asset_checks.subject import Staging, Subject
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
-from dwh_assets.loading.pipeline import Entry, Write
+from dwh_assets.loading.pipeline import Entry
 from dwh_assets.loading.scope import Scope
 from dwh_assets.loading.state.change_log import Change
+from dwh_assets.loading.state.ledger import Write
 
 # Once rows are written: those of some days on which a check cannot have begun to fail, and so need not run.
 Cleared = Callable[[Check, frozenset[date], Change], frozenset[date]]

@@ -13,6 +13,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of, parent_of
 from dwh_assets.catalog.header import Reference
 from dwh_assets.catalog.table import SelectTable, WarehouseTable
+from dwh_assets.loading import edits
 from dwh_assets.loading.outputs.warehouse import indexes
 from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
 from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, Plan
@@ -79,9 +80,12 @@ class WarehouseLoad:
                     raise
                 wider = replace(self._scope, everything=True, parts=())
             self._scope = wider
+        must_pass = edits.days_that_must_pass(self.table, self.catalog, self.ledger)
+        # An edited table is built from its inputs' last good rows too, or it would lack the days that wait.
+        may_wait = self._subject.days.difference(self._scope.lookups_only, must_pass if self.table.inputs else ())
         waiting = {
             day: f"{where(self.table, day)} waits for {awaited}."
-            for day in self._subject.days - self._scope.lookups_only
+            for day in may_wait
             if (awaited := plan.all_wait_for or plan.waits_for.get(day))
         }
         unjudged = self._scope.lookups_only | waiting.keys()
@@ -90,7 +94,7 @@ class WarehouseLoad:
         findings = [
             with_predecessor(f, writer.session, self.ledger, self.table, self._subject, is_stable) for f in findings
         ]
-        return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.also)
+        return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.also, must_pass)
 
     def publish(self, verdict: Verdict) -> list[Finding]:
         writer, subject, unpublished = self.writer, self._subject, verdict.unpublished | self._scope.lookups_only
@@ -125,7 +129,7 @@ class WarehouseLoad:
         self.writer.finish(analyze=is_stale)
         self._index({name: rows})
         # A backfill of an extract leaves its other held or damaged days as they are, so the next sync must try them.
-        due = bool({*self.ledger.unpublished_days(name), *self.ledger.days_failed_in_audit(name)} - days.keys())
+        due = bool({*self.ledger.unpublished_days(name), *self.ledger.days_with_failures(name)} - days.keys())
         rejected = REJECTS if self._quarantining() else None
         also = [partial(rejects.write, self.table, rebuilt, rejected, self.request.run_id)]
         entry = Entry(change, days, judged, rebuilt, due, 0 if is_stale else unanalyzed, also=also)
@@ -157,7 +161,7 @@ class WarehouseLoad:
         self.writer.prepare(partial(indexes.still_needed, table, self.catalog))
         if self.ledger.table(table.name).version != table.version:
             self.writer.backdate()
-        self._index({name: self.ledger.rows(name) for name in table.reads})
+        self._index({name: self.ledger.rows(name) for name in table.reads if not table.moved_to})
         own = self.catalog.engine_settings(table) | self.request.settings_of(table)
         lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}
         for_whole = session.settings(lookups)
@@ -224,6 +228,8 @@ class WarehouseLoad:
         self, judged: frozenset[date], rebuilt: set[date], unpublished: frozenset[date]
     ) -> dict[date, Day]:
         known, written, staged = self.ledger.days(self.table.name), self._written.days, self._rows_by_day()
+        if self.table.moved_to:
+            known = {day: replace(record, rows=0) for day, record in known.items()}
         lingering = self.writer.lingering_days(unpublished) if unpublished and not self._candidate.in_place else {}
         rejected = self.writer.rejected_days() if self._quarantining() else {}
         records = {day: replace(known[day], rows=known[day].rows + net) for day, net in written.items() if day in known}

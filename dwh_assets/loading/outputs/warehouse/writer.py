@@ -13,7 +13,7 @@ from dwh_assets.loading.scope import Scope
 from dwh_assets.loading.state.change_log import Change, log_of
 from resources.postgres.dialect import OWN_INDEX, Index
 from resources.postgres.session import Session, StatementError
-from resources.sql import NO_DAY, Statements, day_of, listed, literal, on_days, quote
+from resources.sql import NO_DAY, Statements, day_of, listed, literal, on_days, quote, relation
 
 SQL = Statements(__file__)
 STAGE, REJECTS = "stage", "rejects"
@@ -73,7 +73,7 @@ class Writer:
 
     def prepare(self, inferred_indexes: Callable[[], Collection[str]]) -> None:
         """Makes the loader's own objects fit the table file."""
-        wanted = {index.name(self.table.relation) for index in self.indexes}
+        wanted = {index.name(relation(self.table.name)) for index in self.indexes}
         others = self._existing_indexes() - wanted
         for name in others.difference(inferred_indexes() if others else ()):
             self.session.execute(f"DROP INDEX {quote(self.table.layer)}.{quote(name)}")
@@ -117,7 +117,7 @@ class Writer:
         for index in self._missing_indexes():
             try:
                 with self.session.savepoint():
-                    self.session.execute(self.session.dialect.create_index(self.table.relation, index))
+                    self._create(index)
             except StatementError as error:
                 if not error.is_duplicate:
                     raise
@@ -185,6 +185,11 @@ class Writer:
         by_day = {day or NO_DAY: tuple(map(int, rows)) for day, _, *rows in counts}
         return Change(inserted, updated, removed, days, candidate.mended, by_day)
 
+    def versions_to_close(self) -> int:
+        """How many published rows the staged ones would replace or leave out."""
+        replaced = f"SELECT count(*) FROM ({SQL.fresh(self.table, [])}) AS f WHERE _was_live"
+        return int(self.session.value(f"SELECT ({replaced}) + (SELECT count(*) FROM vanished)"))
+
     def rejected_days(self) -> dict[date, int]:
         return dict(self.session.rows(f"SELECT _day, count(*) FROM {REJECTS} GROUP BY _day"))
 
@@ -213,7 +218,7 @@ class Writer:
 
     def finish(self, analyze: bool) -> None:
         for index in self._missing_indexes():
-            self.session.execute(self.session.dialect.create_index(self.table.relation, index))
+            self._create(index)
         if analyze:
             self.session.analyze(self.table.relation)
             self.is_analyzed = True
@@ -243,6 +248,9 @@ class Writer:
         day = day_of(self.table.day, "r")
         return dict(self.session.rows(f"SELECT {day}, count(*) FROM {rows} AS r WHERE r._live GROUP BY 1"))
 
+    def _create(self, index: Index) -> None:
+        self.session.execute(self.session.dialect.create_index(self.table.relation, index, relation(self.table.name)))
+
     def _existing_indexes(self) -> set[str]:
         found = self.session.rows(
             "SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid) FROM pg_index WHERE indrelid = %s::regclass",
@@ -252,4 +260,4 @@ class Writer:
 
     def _missing_indexes(self) -> list[Index]:
         existing = self._existing_indexes()
-        return [index for index in dict.fromkeys(self.indexes) if index.name(self.table.relation) not in existing]
+        return [index for index in dict.fromkeys(self.indexes) if index.name(relation(self.table.name)) not in existing]
