@@ -65,7 +65,7 @@ def test_a_table_follows_the_tables_that_its_function_reads_and_is_loaded_after_
     "body",
     [
         "DECLARE n integer; BEGIN EXECUTE 'SELECT 1' INTO n; RETURN n; END",
-        "BEGIN RETURN random(); END",
+        "BEGIN RETURN random()::integer; END",
         "BEGIN RETURN (SELECT count(*) FROM pg_class); END",
         "BEGIN RETURN (SELECT count(*) FROM dm.priced); END",
     ],
