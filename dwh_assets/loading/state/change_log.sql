@@ -23,7 +23,7 @@ UNION ALL
 (
     SELECT *
     {% if not is_one_publish %}, min(_seq) OVER same AS _first, max(_seq) OVER same AS _last {% endif %}
-    FROM {{ log }} AS log WINDOW same AS (PARTITION BY {{ table.key | listed }})
+    FROM {{ log }} AS logged WINDOW same AS (PARTITION BY {{ table.key | listed }})
 ) AS l
 {% endset %}
 {{ image(table, 'CASE _sign WHEN 1 THEN 1 ELSE -1 END', {'deleted_ind': '_sign = 0'}) }}
@@ -46,7 +46,7 @@ FROM {{ rows }} WHERE _sign = -1 AND {{ last }} AND NOT EXISTS (
         count(CASE WHEN t.valid_to IS NULL THEN 1 END) OVER same - k._net = 1 AS _was_open
     FROM (
         SELECT {{ table.key | listed }}, count(CASE WHEN _sign = 1 THEN 1 END) AS _new, sum(_sign) AS _net
-        FROM {{ log }} AS log GROUP BY {{ table.key | listed }}
+        FROM {{ log }} AS logged GROUP BY {{ table.key | listed }}
     ) AS k
     JOIN {{ table.relation }} AS t ON {{ table.key | matched('t', 'k') }}
     WINDOW same AS (PARTITION BY {{ table.key | listed('t') }})
