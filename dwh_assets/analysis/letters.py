@@ -3,6 +3,7 @@
 Key columns have the collation "C", which compares fast but knows no letter outside ASCII: there lower('É') is 'É'.
 """
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import exp
@@ -14,10 +15,16 @@ from dwh_assets.analysis.syntax import function_name, span_of
 # Unlike a COLLATE of its own, this fits a value of any type, such as the range in lower(validity).
 _BEFORE, _AFTER = "coalesce(", ', NULL COLLATE "default")'
 _OPERATORS = (exp.ILike, exp.RegexpLike, exp.RegexpILike, exp.SimilarTo)
+_OF_LETTERS = {"lower", "upper", "initcap", "casefold", *(name for name in KNOWN if name.startswith("regexp_"))}
+# A look at the text spares most SELECTs a walk through their tree.
+_CANDIDATES = re.compile(r'~|\b(?:ilike|similar)\b|\b[\w"]+(?=\s*\()')
+_PLAIN = KNOWN - _OF_LETTERS | {"and", "as", "exists", "filter", "from", "in", "join", "on", "or", "over", "using"}
 
 
 def in_default_collation(select: str) -> str:
     """A SELECT stays as it is if it names a collation in such an expression, because the two would conflict."""
+    if _PLAIN.issuperset(_CANDIDATES.findall(select.lower())):
+        return select
     values = list(_read_as_letters(parse(select).tree))
     if any(not isinstance(one.this, exp.Null) for value in values for one in _whole(value).find_all(exp.Collate)):
         return select
@@ -36,7 +43,7 @@ def is_wrapper(node: exp.Expr) -> bool:
 def _read_as_letters(tree: exp.Expr) -> Iterator[exp.Expr]:
     for node in tree.find_all(exp.Anonymous, exp.Substring, *_OPERATORS):
         name = function_name(node) or ""
-        if name in ("lower", "upper", "initcap", "casefold") or name.startswith("regexp_"):
+        if name in _OF_LETTERS or name.startswith("regexp_"):
             yield from node.expressions[:1]
         elif name and name not in KNOWN and not name.startswith("xml"):
             # A function's body takes the collation of its arguments.

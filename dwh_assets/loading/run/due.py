@@ -13,6 +13,7 @@ from resources.errors import DwhError
 
 def due_tables(turn: Turn, names: Collection[str], ask_sources: bool = True) -> set[str]:
     """The tables with work to do now. Their dependants may have some after that. Unreadable extracts have none."""
+    turn.ledger.read_days(names)
     if ask_sources:
         names = set(names).difference(unreadable_extracts(turn, names))
     due = _those_that(lambda table: is_due(turn, table, ask_sources), turn, names)

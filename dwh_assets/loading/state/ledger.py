@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -106,17 +106,20 @@ class Ledger:
 
     def days(self, name: str) -> Mapping[date, Day]:
         with self._guard:
-            if name not in self._days:
-                rows = self.read(
-                    "SELECT day, state, row_count, source_rows, source_hash, basis, revisit, reason"
-                    " FROM meta.days WHERE table_name = %s",
-                    name,
-                )
-                self._days[name] = {
-                    day: Day(state, count, Fingerprint(source_rows, int(source_hash)), *rest).with_basis(basis)
-                    for day, state, count, source_rows, source_hash, basis, *rest in rows
-                }
+            self.read_days([name])
             return self._days[name]
+
+    def read_days(self, names: Iterable[str]) -> None:
+        """Reads the days of many tables with one query, so that `days` need not ask for each."""
+        with self._guard:
+            found: dict[str, dict[date, Day]] = {name: {} for name in names if name not in self._days}
+            select = (
+                "SELECT table_name, day, state, row_count, source_rows, source_hash, basis, revisit, reason"
+                " FROM meta.days WHERE table_name = ANY(%s)"
+            )
+            for name, day, state, count, rows, hashed, basis, *rest in self.read(select, list(found)) if found else ():
+                found[name][day] = Day(state, count, Fingerprint(rows, int(hashed)), *rest).with_basis(basis)
+            self._days |= found
 
     def publishes(self, name: str) -> Sequence[Publish]:
         with self._guard:
