@@ -10,7 +10,7 @@ from sqlglot import exp
 from dwh_assets.analysis import functions
 from dwh_assets.analysis.letters import is_wrapper
 from dwh_assets.analysis.plan import Expression, NotUnderstoodError, Relation, Scan, Subquery
-from dwh_assets.analysis.syntax import Span, function_name, span_of
+from dwh_assets.analysis.syntax import Span, cast_type, function_name, span_of
 from dwh_assets.analysis.terms import Comparison, Field, Term
 from dwh_assets.analysis.uses import orders, reads_as_text
 
@@ -120,6 +120,7 @@ class Reader:
         span = span_of(node)
         if value and span:
             found.columns[span] = value
+            found.nodes.append(node)
             fields = value.fields
             for one in fields:
                 one.mark_named()
@@ -193,7 +194,7 @@ class Reader:
         if value := found.value(node):
             return value.type
         if isinstance(node, exp.Cast):
-            return functions.plain_type(node.to.sql("postgres"))
+            return cast_type(node)
         if name in _TEXT_FUNCTIONS:
             return "text"
         if name == "count":
@@ -209,6 +210,7 @@ class Reader:
 
 @dataclass
 class _Found:
+    nodes: list[exp.Column] = field(default_factory=list)
     columns: dict[Span, Expression] = field(default_factory=dict)
     fields: set[Field] = field(default_factory=set)
     shown: set[Field] = field(default_factory=set)
@@ -268,7 +270,7 @@ def _coalesced(node: exp.Expr, found: _Found) -> tuple[Field, ...]:
 
 def _shows_spelling(node: exp.Expr, found: _Found) -> bool:
     """Whether it can tell apart values that a group takes for one, such as 1.0 and 1.00, or two cases of a citext."""
-    for column in node.find_all(exp.Column):
+    for column in found.nodes:
         value = found.value(column)
         if not value or not functions.is_loose(value.type):
             continue
@@ -279,7 +281,7 @@ def _shows_spelling(node: exp.Expr, found: _Found) -> bool:
             if isinstance(part, exp.Predicate) or name in ("lower", "upper"):
                 break
             to_text = isinstance(part, exp.DPipe) or (
-                isinstance(part, exp.Cast) and part.is_type(*exp.DataType.TEXT_TYPES)
+                isinstance(part, exp.Cast) and part.to.this in exp.DataType.TEXT_TYPES
             )
             if (
                 to_text

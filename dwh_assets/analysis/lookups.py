@@ -10,10 +10,10 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dwh_assets.analysis.expressions import unwrapped
-from dwh_assets.analysis.functions import INTEGERS, has_equality, plain_type
+from dwh_assets.analysis.functions import INTEGERS, has_equality
 from dwh_assets.analysis.plan import Input
 from dwh_assets.analysis.query import parse
-from dwh_assets.analysis.syntax import function_name
+from dwh_assets.analysis.syntax import cast_type, function_name
 from dwh_assets.analysis.terms import Term
 from resources.sql import listed, quote, relation
 
@@ -189,14 +189,14 @@ def _search(table: Input, match: Match) -> Search:
     except ValueError:
         return plain
     while isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column | exp.Cast):
-        own = types[inner.name] if isinstance(inner, exp.Column) else _cast_type(inner)
-        if not _keeps_value(own, _cast_type(node)):
+        own = types[inner.name] if isinstance(inner, exp.Column) else cast_type(inner)
+        if not _keeps_value(own, cast_type(node)):
             break
         node = inner
     is_equality = operator in ("=", IS_NULL)
     if isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column) and is_equality:
         spelled = table.source_types[inner.name] if inner.name in table.spelled_one_way else None
-        compared = (_cast_type(node), match.value_type if value else spelled)
+        compared = (cast_type(node), match.value_type if value else spelled)
         if spelled and all(_keeps_value(spelled, one) or _keeps_value(one, spelled) for one in compared):
             node = inner
     if isinstance(node, exp.Column) and has_equality(types[node.name]):
@@ -230,10 +230,6 @@ def _of_text(term: str, expression: str, test: str, value: str, column: str | No
     return Search(value, (f"{term} {test}",), column, f"hashtext({expression})", by_hash)
 
 
-def _cast_type(node: exp.Cast) -> str:
-    return plain_type(node.to.sql("postgres"))
-
-
 def _keeps_value(own: str | None, cast: str | None) -> bool:
     """Whether a cast gives a value that is equal to the one it was given, wherever it does not fail."""
     is_number = own in INTEGERS or bool(own and own.startswith("numeric"))
@@ -251,9 +247,9 @@ def _indexable(node: exp.Expr, types: dict[str, str]) -> str | None:
         inner = _indexable(node.this, types)
         return inner and (
             "text"
-            if _cast_type(node) == "text"
+            if cast_type(node) == "text"
             else inner
-            if (inner, _cast_type(node)) == ("integer", "bigint")
+            if (inner, cast_type(node)) == ("integer", "bigint")
             else None
         )
     if isinstance(node, exp.Mod | exp.Div):
@@ -272,8 +268,8 @@ def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, int] | Non
     lengths, to_day, hours = [], False, 0
     while not isinstance(node := unwrapped(node), exp.Column):
         name = function_name(node)
-        if isinstance(node, exp.Cast) and _cast_type(node) in _MOMENTS:
-            to_day, node = to_day or _cast_type(node) == "date", node.this
+        if isinstance(node, exp.Cast) and cast_type(node) in _MOMENTS:
+            to_day, node = to_day or cast_type(node) == "date", node.this
         elif name == "date" and len(node.expressions) == 1:
             to_day, node = True, node.expressions[0]
         elif name == "date_trunc" and len(node.expressions) == 2 and node.expressions[0].is_string:

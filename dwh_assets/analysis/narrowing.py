@@ -128,7 +128,7 @@ class Narrower:
 
         cost = cache(lambda way: self._cost(way.item, restrictions_of(way)))
         while ways := [way for way in ways if way.item in waiting]:
-            by_key = [way for way in ways if _is_by_key(way, direct[way.item])]
+            by_key = [way for way in ways if len(ways) == 1 or _is_by_key(way, direct[way.item])]
             # A lateral item goes last, because it may read any of the others.
             ready = [way for way in ways if way.item.stands_alone] or ways[:1]
             way = by_key[0] if by_key else ready[0] if len(ready) == 1 else min(ready, key=cost)

@@ -29,8 +29,9 @@ class Query:
     @cached_property
     def table_nodes(self) -> tuple[exp.Table, ...]:
         """Each mention of a table: no CTE and no function."""
-        ctes = {cte.alias for cte in self.tree.find_all(exp.CTE)}
-        nodes = self.tree.find_all(exp.Table)
+        found = list(self.tree.find_all(exp.CTE, exp.Table))
+        ctes = {node.alias for node in found if isinstance(node, exp.CTE)}
+        nodes = (node for node in found if isinstance(node, exp.Table))
         return tuple(n for n in nodes if isinstance(n.this, exp.Identifier) and (n.db or n.name not in ctes))
 
     @cached_property

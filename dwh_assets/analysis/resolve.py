@@ -58,7 +58,8 @@ def resolve(query: Query, inputs: Mapping[str, Input]) -> Plan:
     own = {one for scan in root.scans for one in scan.fields if one.name in scan.table.hidden}
     shown = [one for one in root.fields if not _is_starred_from(one, own)]
     outputs = dict(zip(distinct_names(one.name for one in shown), shown, strict=True))
-    withs = [span for clause in query.tree.find_all(exp.With) if (span := span_of(clause))]
+    clauses = query.tree.find_all(exp.With) if "with" in query.words else ()
+    withs = [span for clause in clauses if (span := span_of(clause))]
     return Plan(query.text, root, outputs, withs, resolver.foreign_functions)
 
 

@@ -4,10 +4,13 @@ SQL that is derived from a SELECT is cut from its author's text, because sqlglot
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar
 
 from sqlglot import TokenType, exp
 from sqlglot.parsers.postgres import PostgresParser
+
+from dwh_assets.analysis.functions import plain_type
 
 # From the first character to the one after the last.
 Span = tuple[int, int]
@@ -60,6 +63,21 @@ def function_name(node: exp.Expr) -> str | None:
     elif isinstance(parent, exp.Table):
         schema = parent.db
     return f"{schema}.{name}" if schema not in ("", "pg_catalog") else name
+
+
+def cast_type(node: exp.Cast) -> str:
+    target = node.to
+    return (
+        _simple_type(target.this)
+        if len([*filter(None, target.args.values())]) == 1
+        else plain_type(target.sql("postgres"))
+    )
+
+
+@cache
+def _simple_type(kind: exp.DType) -> str:
+    """Writing SQL takes sqlglot longer than all the rest of the analysis of a cast."""
+    return plain_type(exp.DataType(this=kind).sql("postgres"))
 
 
 def edited(text: str, span: Span, edits: dict[Span, str]) -> str:

@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from dwh_assets.analysis.functions import INTEGERS, OF_TEXT, plain_type
+from dwh_assets.analysis.functions import INTEGERS, OF_TEXT
 from dwh_assets.analysis.letters import is_wrapper
-from dwh_assets.analysis.syntax import function_name
+from dwh_assets.analysis.syntax import cast_type, function_name
 
 _OF_TEXT = (exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpILike, exp.SimilarTo, exp.Trim, exp.Substring, exp.Collate)
 _ORDERING = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.Ordered)
@@ -17,7 +17,7 @@ def reads_as_text(column: exp.Expr, declared: str) -> bool:
     use = column.parent or column
     name = function_name(use)
     if isinstance(use, exp.Cast):
-        target = plain_type(use.to.sql("postgres"))
+        target = cast_type(use)
         # Neither 't' nor '1.5' can be read as an integer.
         return target not in INTEGERS or declared in INTEGERS
     if isinstance(use, exp.EQ | exp.NEQ) or name == "nullif":

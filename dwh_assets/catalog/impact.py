@@ -1,6 +1,6 @@
 """What a change of its inputs recomputes in a computed table, as the loader needs it and in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -9,7 +9,7 @@ from asset_checks.rules import QueryRule
 from dwh_assets.analysis.lookups import InferredIndex, Lookup
 from dwh_assets.analysis.mentions import Pace, mentions
 from dwh_assets.analysis.parts import Effect, Part, Result
-from dwh_assets.analysis.plan import NotUnderstoodError
+from dwh_assets.analysis.plan import NotUnderstoodError, Scan
 from dwh_assets.analysis.query import parse
 from dwh_assets.analysis.terms import Field, Term
 from dwh_assets.catalog.catalog import Catalog
@@ -75,10 +75,10 @@ def _for_each_input(table: SelectTable, catalog: Catalog) -> list[str]:
         result = result_of(table, catalog)
     except NotUnderstoodError as error:
         return [f"A change in any input recomputes the whole table, because the analysis cannot follow {error}."]
-    lines = []
+    lines, read_whole = [], {columns: result.read_whole(columns) for columns in result.part_columns}
     for name in table.inputs:
         effects = [effect for effect in result.effects if effect.table == name and effect.plan is result.plan]
-        lines.append(f"A change in {name} recomputes {', and '.join(_described(effects, result)) or 'nothing'}.")
+        lines.append(f"A change in {name} recomputes {', and '.join(_described(effects, read_whole)) or 'nothing'}.")
     if foreign := sorted(result.plan.foreign_functions):
         lines.append(
             f"If one of these aggregates or returns rows, any change recomputes the whole table: {', '.join(foreign)}."
@@ -86,10 +86,10 @@ def _for_each_input(table: SelectTable, catalog: Catalog) -> list[str]:
     return lines
 
 
-def _described(effects: list[Effect], result: Result) -> Iterator[str]:
+def _described(effects: list[Effect], read_whole: Mapping[tuple[str, ...], list[Scan]]) -> Iterator[str]:
     if causes := [effect.cause for effect in effects if not effect.columns]:
         yield f"the whole table, because of {causes[0]}"
         return
     for columns in dict.fromkeys(effect.columns for effect in effects):
-        read_whole = ", ".join(sorted({scan.table.name for scan in result.read_whole(columns)}))
-        yield f"the rows with the same {', '.join(columns)}" + f" (reading all of {read_whole})" * bool(read_whole)
+        tables = ", ".join(sorted({scan.table.name for scan in read_whole[columns]}))
+        yield f"the rows with the same {', '.join(columns)}" + f" (reading all of {tables})" * bool(tables)
