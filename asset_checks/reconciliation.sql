@@ -65,7 +65,23 @@ md5(ROW(
 )::text)
 {% endmacro %}
 
+{# A row that differs is shown with the first such column, and both its values. #}
 {% macro row_differences(subject, rounds_floats) %}
+SELECT
+    d.*
+    {% for name, side in [('_differs_in', none), ('_published', 'p'), ('_expected', 'e')] %}
+    , CASE {% for column in subject.table.types %}
+        WHEN p.{{ column | quote }}::text IS DISTINCT FROM e.{{ column | quote }}::text
+        THEN {{ side ~ '.' ~ column | quote if side else column | literal }}::text
+    {% endfor %} END AS {{ name }}
+    {% endfor %}
+FROM ({{ differing_keys(subject, rounds_floats) }}) AS d
+LEFT JOIN {{ subject.expected }} AS e ON d._problem = 'different' AND {{ subject.table.key | matched('d', 'e') }}
+LEFT JOIN (SELECT * FROM {{ subject.table.relation }} WHERE {{ subject.table.live }}) AS p
+    ON d._problem = 'different' AND {{ subject.table.key | matched('d', 'p') }}
+{% endmacro %}
+
+{% macro differing_keys(subject, rounds_floats) %}
 {% set carried = subject.table.key + subject.table.shown %}
 SELECT
     CASE WHEN e._hash IS NULL THEN p._day ELSE e._day END AS _day,

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state import faults as on_record
 from dwh_assets.loading.state.faults import Fault, Faults, SentAlert
@@ -61,10 +62,18 @@ def alerting(
     try:
         yield
     except DwhError as error:
-        first = [name for name in tables if not set(turn.catalog[name].inputs).intersection(tables)]
+        blamed = [name for name in tables if _needs(turn.catalog[name], str(error))] or tables
+        first = [name for name in blamed if not set(turn.catalog[name].inputs).intersection(blamed)]
         for warning in send_alerts(turn, dict.fromkeys(first, str(error)), audits):
             warn(warning)
         raise
+
+
+def _needs(table: Table, error: str) -> bool:
+    """Whether the error names the database that the table is read from or kept in."""
+    if isinstance(table, SourceTable) and f"source {table.header.source} " in error:
+        return True
+    return table.engine == "clickhouse" and "ClickHouse" in error
 
 
 def _shown(catalog: Catalog, name: str, error: str) -> str:

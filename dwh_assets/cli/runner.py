@@ -56,7 +56,7 @@ class Runner:
                 if self._run(turn, tables=tables):
                     break
             if has_run and (others := stranded(turn, self._broken) & self.tables):
-                _warn([f"Not loaded until the errors above are mended: {_tables(others)} downstream. See dwh status."])
+                _warn([f"Not loaded until the errors above are mended: {_tables(others)} downstream."])
             if not self._broken.difference(unreadable):
                 # Ends the errors of tables that are no longer due, and tries unsent alerts again.
                 _warn(send_alerts(turn, dict.fromkeys(self.tables - self._broken)))
@@ -158,7 +158,7 @@ class Runner:
         shown = "\n".join(outcome.failures)
         others = [r.message for r in outcome.results if r.status not in ("waiting", "due") and r.message not in shown]
         self._said.update([shown, *others])
-        _warn([*abridged(outcome.failures), *abridged(others), *abridged(outcome.notes)])
+        _warn([*abridged(outcome.failures), *abridged(others), *abridged(outcome.notes, command="the run's log")])
 
 
 def _tables(names: Collection[str]) -> str:

@@ -59,7 +59,7 @@ def show_status(project: Project) -> None:
         lines = [
             *held[:_REASONS_SHOWN],
             *([] if held else abridged(waiting)),
-            *abridged([why for _, why in failed], _REASONS_SHOWN, "dwh report"),
+            *abridged([why for _, why in failed], _REASONS_SHOWN),
         ]
         lines += dict.fromkeys(errors.values())
         for why in dict.fromkeys(partial.values()):

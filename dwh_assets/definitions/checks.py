@@ -36,7 +36,7 @@ def evaluations(
                 check_name=check.name,
                 passed=not faults,
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
-                description="\n\n".join(abridged(messages, command="dwh report")) or None,
+                description="\n\n".join(abridged(messages)) or None,
                 metadata=_evidence(faults),
             )
             found.append(evaluation)
@@ -67,5 +67,8 @@ def _evidence(faults: Sequence[Standing]) -> dict[str, Any]:
         schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
         evidence["sample"] = dg.MetadataValue.table(records, schema)
     if queries := list(dict.fromkeys(fault.query for fault in faults if fault.query)):
-        evidence["query"] = "\nUNION ALL\n".join(f"({query})" for query in queries) if queries[1:] else queries[0]
+        # A query may start with the statements that make its functions.
+        parts = [query.rpartition("END $$;\n") for query in queries]
+        functions = max(start + end for start, end, _ in parts)
+        evidence["query"] = functions + "\nUNION ALL\n".join(select for *_, select in parts)
     return evidence

@@ -22,7 +22,7 @@ def events_of(table: Table, context: dg.AssetExecutionContext, loader: Loader) -
     try:
         outcome, turn = loader.outcome(table.name, context)
         mirror = Mirror(History.of_step(context), turn)
-        for note in abridged(outcome.notes):
+        for note in outcome.notes:
             context.log.warning(note)
         if context.selected_asset_keys:
             yield from _materializations(table, context, mirror, outcome)

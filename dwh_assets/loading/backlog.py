@@ -57,9 +57,20 @@ class Backlog:
             # Any day may have changed in a source that cannot be read.
             return {*days, NO_DAY}
 
+    def holder(self, name: str, day: date) -> str:
+        """The table whose fault keeps that day of `name` back, or else the furthest one that waits with it."""
+        if self.ledger.unpublished_days(name)[day].state == "held":
+            return name
+        peers = (peer for peer in self.catalog.peers(self.catalog[name]) if day in self.ledger.unpublished_days(peer))
+        return next((self.holder(peer, day) for peer in peers), name)
+
     def awaited(self, table: Table, finding: Finding) -> str:
         """Names an upstream table that is held or not yet loaded, and so may be why a check across tables fails."""
         upstream = self.catalog.built_from([*table.inputs, *finding.check.reads]) if finding.check.reads else ()
+        # A table that holds back this very day is a likelier cause than one that is behind on any.
+        peers = (name for name in upstream if self.catalog.calendar(name) == self.catalog.calendar(table.name))
+        if same_day := sorted(name for name in peers if finding.day in self.ledger.unpublished_days(name)):
+            return self.holder(same_day[0], finding.day)
         for other in (other for other in self.catalog if other.name in upstream):
             is_compared = isinstance(other, SourceTable) and self.detector.has_compared(other)
             days = self.outdated_days(other.name) if is_compared else set(self.ledger.unpublished_days(other.name))

@@ -75,7 +75,8 @@ class Judge:
         if finding.succeeds or Offence(day, check.name, finding.digest) in self.accepted:
             return "accepted", "This was accepted."
         if check.on_failure == "warn":
-            return "warned", "This is a warning: the rows are published."
+            what = "the rows are published" if isinstance(check, RowCheck) else "it holds nothing back"
+            return "warned", f"This is a warning: {what}."
         if finding.awaits:
             return "due" if self.is_audit else "waiting", f"{it} waits for {finding.awaits}."
         if self.is_audit:

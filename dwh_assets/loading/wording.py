@@ -22,6 +22,8 @@ def where(table: Table, day: date) -> str:
 def masked(finding: Finding, personal: Collection[str]) -> Finding:
     def mask(row: Sample) -> Sample:
         hidden = {*personal, "raw_value"} if row.get("bad_column") in personal else personal
+        if row.get("differs_in") in personal:
+            hidden = {*hidden, "published", "expected"}
         return {name: MASK if name in hidden and value is not None else value for name, value in row.items()}
 
     return replace(finding, sample=tuple(map(mask, finding.sample)))
@@ -43,8 +45,13 @@ def describe(table: Table, finding: Finding) -> str:
 def _identify(row: Sample, key: Sequence[str]) -> str:
     shown = key if key and all(name in row for name in key) else [name for name in row if name not in _NOT_SHOWN]
     named = [f"{name} {'NULL' if row[name] is None else row[name]}" for name in shown]
+    if row.get("differs_in"):
+        published, expected = ("NULL" if row[side] is None else row[side] for side in ("published", "expected"))
+        named.append(f"whose {row['differs_in']} is {published} and should be {expected}")
     return ", ".join(named + ([f"{row['bad_column']} {row['raw_value']!r}"] if "raw_value" in row else []))
 
 
-def abridged(messages: Sequence[str], most: int = 5, command: str = "dwh status") -> list[str]:
-    return [*messages[:most], *[f"... and {len(messages) - most:,} more; see {command}."] * (len(messages) > most)]
+def abridged(messages: Sequence[str], most: int = 5, command: str | None = "dwh report") -> list[str]:
+    """`command` shows the rest, if any command does."""
+    rest = f"... and {len(messages) - most:,} more{f'; see {command}' if command else ''}."
+    return [*messages[:most], *[rest] * (len(messages) > most)]

@@ -38,10 +38,10 @@ ORDER BY failed DESC, warned DESC, table_name, check_name
 
 {# Neither raw_value nor content: they are not masked. #}
 {% macro rejects() %}
-SELECT table_name, check_name, problem, bad_column, count(*), array_agg(DISTINCT day)
+SELECT table_name, check_name, problem, bad_column, count(*), array_agg(DISTINCT day), content ->> 'src_file'
 FROM dq.rejects
 WHERE table_name = ANY(%(tables)s)
-GROUP BY table_name, check_name, problem, bad_column
+GROUP BY table_name, check_name, problem, bad_column, content ->> 'src_file'
 ORDER BY count(*) DESC, table_name, check_name
 LIMIT %(most)s
 {% endmacro %}

@@ -88,13 +88,20 @@ async function drawHeatMap() {
   });
   chart.on("plotly_click", ({ points: [point] }) => {
     const row = grid.tables[point.y];
-    const checks = row.checks[point.x === "no day" ? grid.days : days.indexOf(point.x)] ?? [];
-    const problem = [...document.querySelectorAll("article")].find(
-      ({ dataset }) => dataset.table === row.table && checks.includes(dataset.check),
+    const cell = point.x === "no day" ? grid.days : days.indexOf(point.x);
+    const problems = [...document.querySelectorAll("article")].filter(
+      ({ dataset }) => dataset.table === row.table && (row.checks[cell] ?? []).includes(dataset.check),
     );
-    if (problem) {
-      location.hash = problem.id;
-      problem.scrollIntoView();
+    const findings = problems.flatMap((problem) => [...problem.querySelectorAll("[data-day]")]);
+    const isChosen = ({ dataset }) => (cell < grid.days ? dataset.day === point.x : !days.includes(dataset.day));
+    // A day whose rows are not in the file leads to the SQL that finds them.
+    const isKnown = row.states[cell] >= WARNED;
+    const chosen = findings.find(isChosen) ?? (isKnown && problems[0]?.querySelector(".all-days"));
+    if (chosen) {
+      for (const finding of findings) finding.open = false;
+      Object.assign(chosen, { hidden: false, open: true });
+      location.hash = chosen.closest("article").id;
+      chosen.scrollIntoView({ block: "nearest" });
     } else if (dated.includes(row)) {
       drawVolume(row);
       document.getElementById("volumes").scrollIntoView({ block: "nearest" });
@@ -196,6 +203,6 @@ function drillRow([name, warehouse, source, difference, share, differing, due, l
 document.querySelectorAll(".drill tbody").forEach((body, place) => {
   body.append(...data.comparisons[place].at(-1).map((month) => drillRow(month, 0)));
 });
-const rejected = data.messages?.counts ?? [];
+const rejected = data.rejected ?? [];
 const charts = [drawHeatMap(), setUpVolumes(), rejected.length && drawRejectedMessages(rejected)];
 Promise.all(charts).then(() => (document.body.dataset.drawn = "true"));

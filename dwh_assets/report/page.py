@@ -3,12 +3,14 @@
 import base64
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from dwh_assets.project import Project
@@ -57,10 +59,16 @@ def render(content: Content) -> str:
         "moment": "{:%Y-%m-%d %H:%M}".format,
         "counted": counted,
         "literal": literal,
+        "unbroken": _unbroken,
     }
     comparisons = [comparison.total.shown() for comparison in content.comparisons]
     today = str(content.read_at.date())
-    data = {"today": today, "grid": content.grid, "comparisons": comparisons, "messages": content.messages}
+    data = {
+        "today": today,
+        "grid": content.grid,
+        "comparisons": comparisons,
+        "rejected": content.messages and content.messages.counts,
+    }
     scripts = [get_plotlyjs(), (_FOLDER / "page.js").read_text(encoding="utf-8")]
     return pages.get_template("page.html").render(
         report=content,
@@ -84,6 +92,11 @@ def verdict(content: Content) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _unbroken(text: str) -> Markup:
+    """Keeps a browser from breaking a date at its hyphens."""
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))
 
 
 def _days(days: Sequence[date]) -> str:

@@ -13,7 +13,7 @@ from resources.postgres.session import Session
 from resources.sql import Statements
 
 SQL = Statements(__file__)
-DAYS_WITH_EVIDENCE = 3
+DAYS_WITH_EVIDENCE = 60
 # The gravest first.
 _STATUSES = ("failed", "quarantined", "warned")
 

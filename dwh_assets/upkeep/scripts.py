@@ -121,7 +121,9 @@ def run_script(project: Project, script: Script, allow_data_loss: bool = False) 
             for fault in _faults(session, turn, tables)
             if fault.place not in known or fault.offenders(session) - known[fault.place]
         ]:
-            raise DwhError("\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(new)]))
+            raise DwhError(
+                "\n".join([f"{script.name} is undone, because its result fails checks:", *abridged(new, command=None)])
+            )
         if destroyed and not allow_data_loss:
             raise UsageError(
                 f"{script.name} would destroy data, and is undone: it {'; it '.join(destroyed)}. "

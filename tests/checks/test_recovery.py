@@ -76,7 +76,9 @@ def test_a_table_that_lacks_a_held_day_is_shown_as_partial(site):
     assert f"Partial, because {why}: dm.daily, dm.total, ods.items." in status
     site.dwh("report", "--output", "report.html")
     assert re.search(
-        f"partial-tables.*dm.daily, dm.total, ods.items.*{why}", (site.folder / "report.html").read_text(), re.S
+        f"partial-tables.*dm.daily, dm.total, ods.items.*{why}",
+        re.sub("</?time>", "", (site.folder / "report.html").read_text()),
+        re.S,
     )
 
     site.source("UPDATE items SET price = 1 WHERE order_id = 5")

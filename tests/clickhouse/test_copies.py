@@ -166,3 +166,12 @@ def test_a_personal_value_stays_masked_through_a_copy_and_a_summary(people):
         (site.folder / "report.html").read_text(),
     ):
         assert "zebediah" not in text.lower()
+
+
+def test_a_copy_is_not_blamed_for_a_hand_edit_of_its_original(people):
+    define_copy(people.site, more="partition: day")
+    people.site.sync()
+    people.site.rows("UPDATE ods.people SET weight = 7 WHERE id = 2")
+    outcomes = people.site.run(audit=True)
+    assert [name for name, outcome in outcomes.items() if outcome.failures] == ["ods.people"]
+    assert "waits for the repair of ods.people" in outcomes["ads.people"].results[0].message

@@ -24,6 +24,16 @@ def states(page):
     return {(table, day): state for table, day, state in drawn if state not in ("empty", None)}
 
 
+def cell_at(page, day, row):
+    page.locator("#heat-map").scroll_into_view_if_needed()
+    where = """([day, row]) => {
+        const map = document.getElementById("heat-map"), box = map.getBoundingClientRect();
+        const {xaxis: x, yaxis: y} = map._fullLayout;
+        return [box.x + x._offset + x.d2p(day), box.y + y._offset + y.d2p(row)];
+    }"""
+    return page.evaluate(where, [day, row])
+
+
 def test_a_warehouse_that_was_never_loaded_is_not_called_sound(site, look_at_report):
     site.migrate()
     page = look_at_report()
@@ -68,12 +78,7 @@ def test_faults_come_first_with_their_rows_and_the_sql_that_finds_them(shop, loo
     assert cells(page.locator("#problem-2 tbody tr")) == [["4", "2025-03-04", "south", "***", "-5.00", "1"]]
     assert BUYER not in page.content()
 
-    page.locator("#heat-map").scroll_into_view_if_needed()
-    x, y = page.evaluate("""() => {
-        const map = document.getElementById("heat-map"), box = map.getBoundingClientRect();
-        const {xaxis: x, yaxis: y} = map._fullLayout;
-        return [box.x + x._offset + x.d2p("2025-03-04"), box.y + y._offset + y.d2p(1)];
-    }""")
+    x, y = cell_at(page, "2025-03-04", 1)
     page.mouse.move(x, y)
     assert "amount_is_positive" in page.text_content(".hovertext")
     page.mouse.click(x, y)
@@ -129,7 +134,7 @@ def test_errors_rejects_acceptances_and_past_findings_are_listed(shop, look_at_r
     assert page.inner_text("h1") == "1 table is failing"
     assert cells(page.locator("#now tbody tr"))[0][::4] == ["error", "dm.sales: the disk is full"]
     assert cells(page.locator("#rejects tbody tr")) == [
-        ["ods.orders", "amount_is_plausible", "", "", "1", "2025-04-01"]
+        ["ods.orders", "amount_is_plausible", "", "", "1", "2025-04-01", ""]
     ]
     [accepted], [past] = (cells(page.locator(f"#{section} tbody tr")) for section in ("acceptances", "history"))
     assert accepted[:4] == ["ods.orders", "amount_is_positive", "2025-03-03", MARKUP]
@@ -179,3 +184,95 @@ def test_the_command_writes_one_file_or_says_why_not(shop):
     assert [file.name for file in path.parent.glob("*report*")] == ["report.html"]
     assert "There is no folder missing" in shop.dwh("report", "-o", "missing/report.html", status=2).stderr
     assert "sql is not a file" in shop.dwh("report", "-o", "sql", status=2).stderr
+
+
+def test_a_click_opens_its_own_day_and_the_page_fits_a_laptop_and_a_phone(shop, look_at_report):
+    shop.source(
+        "INSERT INTO orders SELECT 10 + n, DATE '2025-03-10' + n, 'east', '', -1, '' FROM generate_series(0, 4) AS n"
+    )
+    shop.sync()
+    page = look_at_report()
+    x, y = cell_at(page, "2025-03-10", 1)
+    page.mouse.move(x, y)
+    page.wait_for_selector(".hovertext")
+    page.mouse.click(x, y)
+    page.wait_for_selector("#problem-1:target")
+    assert [row[:2] for row in cells(page.locator("#problem-1 .sample:visible tbody tr"))] == [["10", "2025-03-10"]]
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert (
+            page.evaluate("Math.max(...[...document.querySelectorAll('time')].map(one => one.getClientRects().length))")
+            == 1
+        )
+        finding = page.locator("#now td.text").first.bounding_box()
+        assert (finding["x"] + finding["width"] <= width, finding["height"] < 250) == (True, True)
+
+
+def test_a_rebuilt_day_has_its_new_sum_in_the_reconciliation(shop):
+    shop.rows("UPDATE dm.sales SET amount = amount + 0.1 WHERE day = '2025-03-04'")
+    shop.run(audit=True)
+    assert read_content(Project.open()).comparisons[0].total.differing == 2
+    shop.run("dm.sales", days=[date(2025, 3, 4)])
+    total = read_content(Project.open()).comparisons[0].total
+    assert (total.warehouse, total.source, total.differing) == (90, 90, 0)
+
+
+def test_every_query_on_offer_runs_and_finds_its_rows(shop):
+    shop.define(
+        ods__notes="""
+            /*
+            key: [id]
+            partition: day
+            same_keys_as: SELECT id, src_date AS day FROM stg.orders
+            columns:
+              id: {type: integer, references: ods.orders}
+              day: date
+              note: {type: integer, required: true}
+            checks:
+              is_small: note < 5
+              is_not_eight: SELECT id, day FROM ods.notes WHERE note = 8
+            on_failure: {is_small: warn, is_not_eight: warn}
+            */
+            SELECT id, src_date AS day, note::integer AS note FROM stg.orders WHERE id <> 9"""
+    )
+    shop.sync()
+    shop.source(
+        "UPDATE orders SET note = CASE id WHEN 1 THEN 'x' WHEN 3 THEN NULL ELSE '8' END WHERE id IN (1, 3, 5);"
+        "INSERT INTO orders VALUES (9, '2025-03-20', 'east', '', 600, '1'), (10, '2025-03-21', ' ', '', 1, '1'),"
+        " (11, '2025-03-22', 'east', '', 1, '1'), (11, '2025-03-22', 'east', '', 2, '1')"
+    )
+    shop.sync()
+    shop.rows("UPDATE dm.sales SET amount = 1 WHERE day = '2025-04-01'")
+    shop.run("dm.sales", audit=True)
+    found = set()
+    for problem in read_content(Project.open()).problems:
+        for evidence in (one for one in problem.evidence if one.query):
+            ask = shop.rows if problem.database == "the warehouse" else shop.source
+            assert len(ask(evidence.query)) == len(evidence.sample) > 0, problem.check
+            found.add(problem.check)
+    assert found >= {
+        "values_cast",
+        "required_values",
+        "is_small",
+        "is_not_eight",
+        "same_keys",
+        "unique_key",
+        "matches_select",
+    }
+
+
+def test_a_hand_edit_on_a_waiting_day_is_a_fault_with_its_column_and_both_values(shop):
+    shop.source("UPDATE orders SET region = ' ' WHERE id = 1")
+    shop.sync()
+    assert shop.value("SELECT reason FROM meta.days WHERE table_name = 'dm.sales' AND state = 'waiting'").endswith(
+        "waits for stg.orders."
+    )
+    shop.rows("UPDATE ods.orders SET amount = 11 WHERE id = 1; UPDATE ods.orders SET buyer = 'Bo' WHERE id = 2")
+    shop.run("ods.orders", audit=True)
+    [problem] = [one for one in read_content(Project.open()).problems if one.table == "ods.orders"]
+    assert (problem.check, problem.verdict) == ("matches_select", "failed audit")
+    assert "id 1, whose amount is 11.00 and should be 10.00" in problem.evidence[0].message
+    assert [[row[name] for name in ("differs_in", "published", "expected")] for row in problem.evidence[0].sample] == [
+        ["amount", "11.00", "10.00"],
+        ["buyer", "***", "***"],
+    ]

@@ -111,6 +111,12 @@ class Scheduler:
         for other in request.tables.intersection([*table.reads, *self.turn.outside.tables_read(table)]):
             if self._outcomes[other].exception() or self.outcome(other).failures:
                 raise NotStarted(f"{name} did not start, because {other} failed.")
+        # A copy's audit asks what that of its original has found.
+        wait(
+            self._outcomes[n]
+            for n in request.audits.intersection(table.inputs)
+            if self.turn.catalog[n].engine != table.engine
+        )
         with self._workers:
             if self._stopping.is_set():
                 raise NotStarted(f"{name} did not start, because the run was stopped.")

@@ -14,6 +14,17 @@ def source_at_load_sql(table: str) -> str:
     return f"SELECT day, part, measure, source_at_load FROM dq.comparisons WHERE table_name = {literal(table)}"
 
 
+def on_record_sql(table: str) -> str:
+    return (
+        f"SELECT day, part, measure, warehouse, source, is_due FROM dq.comparisons WHERE table_name = {literal(table)}"
+    )
+
+
+def days_on_record(ledger: Ledger, table: str, among: Collection[date]) -> list[date]:
+    query = "SELECT DISTINCT day FROM dq.comparisons WHERE table_name = %s AND day = ANY(%s::date[])"
+    return [day for (day,) in ledger.read(query, table, list(among))]
+
+
 def forget_source_at_load(ledger: Ledger, table: str) -> None:
     with ledger.writing() as session:
         session.execute(

@@ -61,6 +61,18 @@ class SourceComparison:
         session.scratch(COMPARISON, SQL.comparison(declared, table.day, rows, months, at_load), ["day", "part"])
         return partial(comparisons.write, table.name, months, run_id)
 
+    def refresh(self, days: Collection[date], run_id: str) -> Write:
+        """For a load that cannot ask the source. Returns what keeps the report from showing sums that are gone."""
+        table, compared = self.table, comparisons.days_on_record(self.ledger, self.table.name, days)
+
+        def write(session: Session) -> None:
+            if compared:
+                sides = table.live_rows, compared, comparisons.on_record_sql(table.name)
+                session.scratch(COMPARISON, SQL.refreshed(table.header.matches_source, table.day, *sides), ["day"])
+                comparisons.write(table.name, compared, run_id, session)
+
+        return write
+
     def _failed_days(self) -> set[date]:
         name = self.table.name
         failed = (

@@ -7,6 +7,7 @@ from functools import partial
 
 from asset_checks.against_source import is_large
 from asset_checks.check import Check, Finding
+from asset_checks.reconciliation import MatchesSelect
 from asset_checks.rules import QueryRule
 from asset_checks.source_totals import MatchesSource
 from asset_checks.subject import Parent, Staging, Subject
@@ -19,6 +20,7 @@ from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.select.comparison import SourceComparison
 from dwh_assets.loading.inputs.select.follow import Follower
 from dwh_assets.loading.inputs.select.reads import refuse_ordered_enums, unreadable_values
+from dwh_assets.loading.outputs.warehouse.frozen import is_edited
 from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import STAGE, Candidate, Writer
@@ -54,7 +56,11 @@ class Transform:
 
     def plan(self, writer: Writer) -> Plan:
         table, ledger = self.table, self.ledger
-        waits_for = {day: name for name in self.catalog.peers(table) for day in ledger.unpublished_days(name)}
+        waits_for = {
+            day: self.backlog.holder(name, day)
+            for name in self.catalog.peers(table)
+            for day in ledger.unpublished_days(name)
+        }
         # Held reference data has a last good state to go on with, unless it never had one.
         undated = (name for name in table.inputs if not self.catalog[name].day)
         all_wait_for = next((name for name in undated if ledger.unpublished_days(name) and not ledger.rows(name)), "")
@@ -100,23 +106,27 @@ class Transform:
         if table.on_delete == "keep_history" and not is_audit and not candidate.in_place:
             if edits.is_built_from_edited(table, self.catalog, self.ledger):
                 subject = replace(subject, closed_by_edit=(writer.versions_to_close(), self.ledger.rows(table.name)))
-        if not table.header.matches_source or not (is_audit or self.comparison.is_possible):
+        if not table.header.matches_source:
             return Measured(subject)
+        if not is_audit and not self.comparison.is_possible:
+            return Measured(subject, [self.comparison.refresh(subject.days, self.request.run_id)])
         days = None if is_audit else subject.days
         return Measured(subject, [self.comparison.make(writer.session, candidate.whole, days, self.request.run_id)])
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
-        table = self.table
-        built = f"({Selector(self.catalog, table).within(table.query, EVERYTHING)})"
+        table, lenient = self.table, subject.staging.has_bad_values
+        selector = Selector(self.catalog, table, lenient)
+        built = f"({selector.within(table.query, EVERYTHING, with_bad_values=lenient)})"
         if subject.expected:
             awaits = self.backlog.awaited_in_audit(table, finding)
+            if isinstance(finding.check, MatchesSelect) and is_edited(writer.session, table, self.ledger, finding.day):
+                awaits = ""
             return replace(
                 finding, awaits=awaits, query=ByHand(self.catalog, table, built, {}).query(finding, subject.rows)
             )
-        by_hand = ByHand(
-            self.catalog, table, built, {table.name: f"(SELECT *, false AS deleted_ind FROM {built} AS b)"}
-        )
-        return replace(finding, awaits=self.backlog.awaited(table, finding), query=by_hand.query(finding, built))
+        stand_ins = {table.name: f"(SELECT *, false AS deleted_ind FROM {built} AS b)"}
+        query = ByHand(self.catalog, table, built, stand_ins, lenient).query(finding, built)
+        return replace(finding, awaits=self.backlog.awaited(table, finding), query=query)
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:
         if self.table.on_delete == "keep_history":

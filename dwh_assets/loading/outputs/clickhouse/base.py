@@ -26,6 +26,7 @@ from resources import clock
 from resources.clickhouse.session import ClickHouseSession
 from resources.clickhouse.sql import day_or_none
 from resources.engines import Engines
+from resources.sql import NO_DAY
 
 C = TypeVar("C", bound=ClickHouseTable, covariant=True)
 
@@ -88,7 +89,16 @@ class ClickHouseLoad(ABC, Generic[C]):
                 finding.day in lagging or self.backlog.is_behind(name)
             )
 
-        return Checked([replace(f, awaits="the next sync") if lags(f) else f for f in findings], dict.fromkeys(days, 0))
+        # Nor is it a copy's fault that it differs from a table that has just failed its own audit.
+        copied = (other for other in self.table.inputs if self.catalog[other].engine != self.table.engine)
+        damaged = {day: other for other in copied for day in self.ledger.days_with_failures(other)}
+
+        def explained(finding: Finding) -> Finding:
+            if finding.check.category == "between layers" and (other := damaged.get(finding.day, damaged.get(NO_DAY))):
+                return replace(finding, awaits=f"the repair of {other}")
+            return replace(finding, awaits="the next sync") if lags(finding) else finding
+
+        return Checked(list(map(explained, findings)), dict.fromkeys(days, 0))
 
     def subject(self, rows: str) -> Subject:
         """Checks write names in double quotes, inside which ClickHouse takes a backslash for an escape."""

@@ -16,6 +16,7 @@ from dwh_assets.catalog.table import SelectTable, WarehouseTable
 from dwh_assets.loading import edits
 from dwh_assets.loading.outputs.warehouse import indexes
 from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
+from dwh_assets.loading.outputs.warehouse.frozen import fingerprints
 from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, Plan
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
@@ -121,6 +122,7 @@ class WarehouseLoad:
         judged = (self._subject.days | verdict.unpublished) - scope.lookups_only
         rebuilt = {day for day in judged - verdict.unpublished if scope.covers(day)}
         days = self._day_records(judged, rebuilt, verdict.unpublished | scope.lookups_only)
+        days |= self._frozen(days, verdict.unpublished)
         rows = sum(record.rows for record in {**self.ledger.days(name), **days}.values())
         filled = Change(rows, days={day: record.rows for day, record in days.items() if record.rows}, bulk=True)
         change = self._log(filled if in_place else self._written, rows)
@@ -241,6 +243,18 @@ class WarehouseLoad:
             rows = staged[day] - rejected.get(day, 0) + lingering.get(day, 0) if day in rebuilt else record.rows
             records[day] = replace(record, rows=rows, revisit=day in lingering)
         return records
+
+    def _frozen(self, days: dict[date, Day], unpublished: frozenset[date]) -> dict[date, Day]:
+        """Adds a fingerprint to each day of a computed table that is held back from now on, or has lost a row."""
+        name = self.table.name
+        is_same = self.ledger.table(name).version == self.table.version
+        new = unpublished - (
+            self.ledger.unpublished_days(name).keys() - self._written.days.keys() if is_same else set()
+        )
+        if not new or not isinstance(self.table, SelectTable):
+            return {}
+        found = fingerprints(self.writer.session, self.table, new)
+        return {day: replace(days[day], source=found[day]) for day in new.intersection(days)}
 
     def _log(self, change: Change, rows: int) -> Change:
         """Keeps the changed rows for the dependants, or else tells them to recompute themselves whole."""

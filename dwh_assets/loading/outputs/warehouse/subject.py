@@ -50,8 +50,15 @@ class ByHand:
     # The table's rows as a load builds them, and what to read in the place of any table.
     built: str
     stand_ins: Mapping[str, str]
+    # Whether `built` has values that do not cast. The query then starts by making the functions that it needs.
+    lenient: bool = False
 
     def query(self, finding: Finding, rows: str) -> str | None:
-        subject = subject_of(Selector(self.catalog, self.table, stand_ins=self.stand_ins), Candidate(rows, rows))
-        bad_rows = finding.check.bad_rows(replace(subject, days=frozenset({finding.day}), expected=self.built))
-        return bad_rows and f"SELECT * FROM ({bad_rows}) AS bad WHERE _day = {literal(finding.day)}"
+        selector = Selector(self.catalog, self.table, self.lenient, self.stand_ins)
+        subject = replace(
+            subject_of(selector, Candidate(rows, rows)), days=frozenset({finding.day}), expected=self.built
+        )
+        if finding.digest == "unreadable" or not (bad_rows := finding.check.bad_rows(subject)):
+            return None
+        functions = sorted(f"{statement.strip()};\n" for statement in selector.lenient_casts()) if self.lenient else []
+        return "".join([*functions, f"SELECT * FROM ({bad_rows}) AS bad WHERE _day = {literal(finding.day)}"])
