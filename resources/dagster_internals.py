@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dagster as dg
 import psycopg2.extras
@@ -20,6 +20,7 @@ from dagster._core.definitions.utils import is_valid_owner
 from dagster._core.events import ASSET_EVENTS
 from dagster._core.execution import context_creation_job
 from dagster._core.execution.context.system import StepExecutionContext
+from dagster._core.execution.plan.objects import StepSuccessData
 from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
@@ -27,7 +28,9 @@ from resources.settings import Settings
 
 _ENGINES: dict[tuple[str, int], sqlalchemy.Engine] = {}
 _EVENT = dg.DagsterEventType
+# These two have no type annotations.
 _ENTRY: Any = dg.EventLogEntry
+_SUCCESS: Any = StepSuccessData
 
 Row = dict[str, Any]
 
@@ -102,6 +105,7 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
         self._tables_found: set[str] = set()
         self._columns_found: set[str] = set()
         self._unwritten: list[dg.EventLogEntry] = []
+        self._spans: dict[tuple[str, str | None], tuple[float, float]] = {}
         super().__init__(*arguments, **options)
 
     def has_table(self, table_name: str) -> bool:
@@ -121,7 +125,27 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
         if event.step_key and event.dagster_event_type in (_EVENT.STEP_OUTPUT, _EVENT.ASSET_CHECK_EVALUATION):
             self._unwritten.append(event)
         else:
-            self.store_event_batch([event])
+            self.store_event_batch([self._timed(event)])
+
+    def time_step(self, run_id: str, step_key: str | None, start: float, end: float) -> None:
+        """Dates a step's start and end by the work that it reports, which ran in a thread of its own."""
+        self._spans[run_id, step_key] = start, end
+        for record in self.get_records_for_run(run_id, of_type=_EVENT.STEP_START, limit=1, ascending=False).records:
+            if record.event_log_entry.step_key == step_key:
+                row = self._event_to_row(record.event_log_entry._replace(timestamp=start))
+                with self.index_connection() as connection:
+                    update = "UPDATE event_logs SET event = %(event)s, timestamp = %(timestamp)s WHERE id = %(id)s"
+                    connection.exec_driver_sql(update, {**row, "id": record.storage_id})
+
+    def _timed(self, event: dg.EventLogEntry) -> dg.EventLogEntry:
+        is_end = event.dagster_event_type in (_EVENT.STEP_SUCCESS, _EVENT.STEP_FAILURE)
+        if not is_end or not (span := self._spans.pop((event.run_id, event.step_key), None)):
+            return event
+        ending = event.get_dagster_event()
+        if ending.is_step_success:
+            message, data = f"Loaded in {span[1] - span[0]:.2f} s.", _SUCCESS((span[1] - span[0]) * 1000)
+            ending = ending._replace(message=message, event_specific_data=data)
+        return event._replace(timestamp=span[1], dagster_event=ending, user_message="")
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
         """All or nothing: when a batch fails, Dagster stores each of its events again."""
@@ -192,14 +216,24 @@ _input_is_partitioned = StepExecutionContext.has_asset_partitions_for_input
 StepExecutionContext.has_asset_partitions_for_input = _input_has_days  # type: ignore[method-assign, assignment]
 
 
-def planned(context: dg.AssetExecutionContext) -> tuple[set[dg.AssetKey], set[dg.AssetKey]]:
-    """The assets that this run is to materialize, and those of which it is to run a check."""
-    plan = context.get_step_execution_context().execution_plan
+class Planned(NamedTuple):
+    # The assets that this process is to materialize, and those of which it is to run a check.
+    assets: set[dg.AssetKey]
+    checked: set[dg.AssetKey]
+    # The assets and the number of steps of the whole job, which may run in several processes.
+    selected: set[dg.AssetKey]
+    steps_of_job: int
+
+
+def planned(context: dg.AssetExecutionContext) -> Planned:
+    plan, job = context.get_step_execution_context().execution_plan, context.job_def
     steps = (step for step in plan.steps if step.key in plan.step_keys_to_execute)
     outputs = [output.properties for step in steps for output in step.step_outputs]
-    return (
+    return Planned(
         {output.asset_key for output in outputs if output.asset_key},
         {output.asset_check_key.asset_key for output in outputs if output.asset_check_key},
+        set(job.asset_layer.selected_asset_keys),
+        len(job.nodes),
     )
 
 

@@ -20,6 +20,7 @@ from dwh_assets.analysis.functions import SUMMING
 from dwh_assets.analysis.letters import in_default_collation
 from dwh_assets.analysis.query import is_select, parse
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.header import Quarantine, Reference
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 from resources.sql import listed, quote, relation
@@ -136,7 +137,7 @@ def _between_layers(table: WarehouseTable, catalog: Catalog) -> Iterator[Check]:
                 query=own.select,
                 **own.model_dump(exclude={"select"}),
             )
-    if table.is_stored:
+    if table.is_stored and not isinstance(table, FrameTable):
         yield MatchesSelect(rounds_floats=bool(table.query and table.query.words & SUMMING))
 
 

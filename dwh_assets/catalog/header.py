@@ -47,6 +47,8 @@ Tags = Annotated[tuple[Annotated[str, AfterValidator(_tag)], ...], BeforeValidat
 Role = Annotated[str, StringConstraints(min_length=1), AfterValidator(lambda n: "public" if n == "PUBLIC" else n)]
 Interval = Annotated[timedelta, BeforeValidator(_interval)]
 CheckName = Annotated[str, StringConstraints(pattern=r"^[a-z_][a-z0-9_]*$")]
+# The key of a Dagster asset, such as `fetch_rates` or `finance/rates`.
+AssetName = Annotated[str, StringConstraints(pattern=r"^[\w-]+(/[\w-]+)*$")]
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
@@ -124,6 +126,7 @@ class Header(Strict):
     partition: str | None = None
     columns: dict[str, Column]
     settings: dict[str, str] = {}
+    after: tuple[AssetName, ...] = ()
     fresh_within_hours: float | None = Field(default=None, gt=0)
 
 

@@ -12,6 +12,7 @@ from dwh_assets.analysis.letters import in_default_collation
 from dwh_assets.analysis.query import parse
 from dwh_assets.catalog import clickhouse
 from dwh_assets.catalog.feeds import FeedHeader, FeedTable
+from dwh_assets.catalog.frames import FrameHeader, FrameTable
 from dwh_assets.catalog.header import Column, Header, SelectHeader, SourceHeader
 from dwh_assets.catalog.macros import Macros
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table
@@ -55,6 +56,8 @@ def _kind(declared: dict[str, Any]) -> tuple[type[Table], type[Header]]:
         return kind_of(declared)
     if "feed" in declared:
         return FeedTable, FeedHeader
+    if "published_by" in declared:
+        return FrameTable, FrameHeader
     if "source" in declared:
         return SourceTable, SourceHeader
     if "external" in declared:

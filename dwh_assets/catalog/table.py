@@ -45,6 +45,7 @@ _BOOKKEEPING = {
 _DOCUMENTATION: dict[str, Any] = {
     "description": True,
     "owner": True,
+    "after": True,
     "fresh_within_hours": True,
     "refresh_every": True,
     "tags": True,
@@ -111,6 +112,11 @@ class Table:
     def reads(self) -> tuple[str, ...]:
         """The inputs, and what the checks read: all that must be loaded first."""
         return self.inputs
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        """The team's own assets that come before it in Dagster."""
+        return self.header.after
 
     def own_mistakes(self, tables: Mapping[str, "Table"]) -> Iterable[str]:
         """The mistakes that only this kind of table can make. `tables` has all that it reads."""

@@ -153,7 +153,7 @@ class Runner:
         if outcome.failures:
             self._failed.add(name)
         if outcome.checks:
-            sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {_summary(outcome)}\n")
+            sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {outcome.summary()}\n")
             sys.stdout.flush()
         shown = "\n".join(outcome.failures)
         others = [r.message for r in outcome.results if r.status not in ("waiting", "due") and r.message not in shown]
@@ -163,14 +163,6 @@ class Runner:
 
 def _tables(names: Collection[str]) -> str:
     return f"{len(names)} table{'s' * (len(names) != 1)}"
-
-
-def _summary(outcome: Outcome) -> str:
-    change = outcome.change
-    counts = {"inserted": change.inserted, "updated": change.updated, "removed": change.removed}
-    flagged = {result.finding.check.name for result in outcome.results if result.status not in ("accepted", "due")}
-    parts = [f"{rows:,} {what}" for what, rows in counts.items() if rows]
-    return ", ".join([*parts, f"{len(set(outcome.checks) - flagged)} of {len(outcome.checks)} checks pass"])
 
 
 def _warn(messages: Collection[str]) -> None:

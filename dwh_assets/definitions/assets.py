@@ -6,6 +6,7 @@ Only this shape lets a failed check withhold the materialization, and lets the c
 import textwrap
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 import dagster as dg
@@ -13,6 +14,7 @@ import dagster as dg
 from asset_checks.check import Phase
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.impact import explanation
 from dwh_assets.catalog.table import SelectTable, Table
 from dwh_assets.definitions.checks import IS_COMPLETE
@@ -21,10 +23,17 @@ from dwh_assets.definitions.keys import key_of, name_of
 from dwh_assets.definitions.loader import Loader
 from resources.dagster_internals import as_owner, selected_keys
 
-warnings.filterwarnings("ignore", category=dg.BetaWarning)
-warnings.filterwarnings("ignore", category=dg.PreviewWarning)
+
+@contextmanager
+def without_maturity_warnings() -> Iterator[None]:
+    """Dagster warns of each use of a feature that is new to it. The pin on its version makes those safe here."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        warnings.simplefilter("ignore", dg.PreviewWarning)
+        yield
 
 
+@without_maturity_warnings()
 def asset_of(
     table: Table, catalog: Catalog, partitions: dg.DailyPartitionsDefinition, for_ui: bool
 ) -> dg.AssetsDefinition:
@@ -60,12 +69,12 @@ def _spec(table: Table, catalog: Catalog) -> dg.AssetSpec:
     hours, owner = table.header.fresh_within_hours, catalog.owner(table)
     return dg.AssetSpec(
         key_of(table.name),
-        deps=[key_of(name) for name in table.reads],
+        deps=[*map(key_of, table.reads), *map(dg.AssetKey.from_user_string, table.after)],
         description=table.header.description or None,
         group_name=table.layer,
         tags=catalog.tags(table),
         code_version=table.version,
-        kinds={"sql", table.dialect},
+        kinds={"pandas" if isinstance(table, FrameTable) else "sql", table.dialect},
         owners=[as_owner(owner)] if owner else None,
         freshness_policy=dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=hours)) if hours else None,
         skippable=True,
@@ -92,6 +101,7 @@ def _documented(spec: dg.AssetSpec, table: Table, catalog: Catalog) -> dg.AssetS
     return spec.replace_attributes(description=table.header.description + sql, metadata=metadata)
 
 
+@without_maturity_warnings()
 def resolve_selection(catalog: Catalog, selection: str) -> set[str]:
     """Nothing, if Dagster cannot read the selection."""
     # A selection passes over a bare spec, which nothing can materialize.

@@ -7,7 +7,7 @@ import dagster as dg
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.definitions.alerts import alert_definitions
-from dwh_assets.definitions.assets import asset_of
+from dwh_assets.definitions.assets import asset_of, without_maturity_warnings
 from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.loader import loader_resource
 from dwh_assets.definitions.partitions import daily_partitions
@@ -17,15 +17,12 @@ from dwh_assets.definitions.runs import OURS_TAG
 from dwh_assets.definitions.sensors import mirror_sensor, sensors_of
 from dwh_assets.loading.run.scheduler import Scheduler
 from resources.dagster.resources import engine_resources
-from resources.dagster_internals import quiet_console
 from resources.settings import Settings
 
 SYNC, CHECK = "sync", "check"
 
-# Dagster would give a held day two stack traces, and a line for each dependant. The UI has all events.
-quiet_console()
 
-
+@without_maturity_warnings()
 def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg.Definitions:
     partitions, tables = daily_partitions(catalog, settings), catalog.by_name
     jobs = [_job(SYNC, tables), _job(CHECK, tables)]
@@ -45,12 +42,12 @@ def definitions(catalog: Catalog, settings: Settings, for_ui: bool = True) -> dg
         sensors=[*sensors_of(catalog, SYNC), mirror_sensor(catalog)],
         schedules=[nightly],
         resources={**engine_resources(catalog.sources), "loader": loader_resource(catalog)},
-        executor=dg.in_process_executor,
     )
     others = (report_definitions, alert_definitions, retention_definitions)
     return dg.Definitions.merge(loads, *(define(catalog, settings) for define in others))
 
 
+@without_maturity_warnings()
 def job_for(scheduler: Scheduler) -> dg.JobDefinition:
     """The job that records the loads of a command, and no more than that needs."""
     catalog, request = scheduler.turn.catalog, scheduler.request
@@ -70,4 +67,6 @@ def _job(name: str, tables: Collection[str]) -> Any:
         selection, description = dg.AssetSelection.checks_for_assets(*keys), "Checks what is published again."
     else:
         selection, description = dg.AssetSelection.assets(*keys), "Loads what is due, and any chosen days in full."
-    return dg.define_asset_job(name, selection, description=description, run_tags={OURS_TAG: "true"})
+    return dg.define_asset_job(
+        name, selection, description=description, run_tags={OURS_TAG: "true"}, executor_def=dg.in_process_executor
+    )

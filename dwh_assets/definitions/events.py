@@ -20,10 +20,19 @@ Event = dg.MaterializeResult[None] | dg.AssetMaterialization | dg.AssetCheckEval
 
 def events_of(table: Table, context: dg.AssetExecutionContext, loader: Loader) -> Iterator[Event]:
     try:
-        outcome, turn = loader.outcome(table.name, context)
+        scheduler, turn = loader.load_of(table.name, context)
         mirror = Mirror(History.of_step(context), turn)
-        for note in outcome.notes:
-            context.log.warning(note)
+        try:
+            outcome = scheduler.outcome(table.name)
+        finally:
+            if span := scheduler.spans.get(table.name):
+                mirror.history.time_step(*span)
+        for notice in scheduler.turn.detector.notices:
+            # One that names no table is the run's, and goes to its first step.
+            about = notice.partition(":")[0]
+            if about == table.name or (about not in turn.catalog.by_name and not loader.reported):
+                context.log.warning(notice)
+        log_load(table.name, outcome, context)
         if context.selected_asset_keys:
             yield from _materializations(table, context, mirror, outcome)
         yield from _check_results(table, context, mirror, outcome)
@@ -39,6 +48,14 @@ def events_of(table: Table, context: dg.AssetExecutionContext, loader: Loader) -
         loader.tell(message, context)
         raise dg.Failure(message, allow_retries=False)
     loader.reported.add(table.name)
+
+
+def log_load(name: str, outcome: Outcome, context: dg.AssetExecutionContext) -> None:
+    if outcome.checks:
+        context.log.info(f"{name}: {outcome.summary()}")
+    remarks = [result.message for result in outcome.results if result.status in ("warned", "quarantined")]
+    for warning in (*outcome.notes, *abridged(remarks)):
+        context.log.warning(warning)
 
 
 def _materializations(

@@ -23,7 +23,11 @@ def record(scheduler: Scheduler) -> bool:
             "dagster/asset_partition_range_start": str(min(days)),
             "dagster/asset_partition_range_end": str(max(days)),
         }
-    config = {"resources": {"loader": {"config": {"settings": dict(scheduler.request.settings)}}}}
+    config = {
+        "resources": {"loader": {"config": {"settings": dict(scheduler.request.settings)}}},
+        # The command prints what happens itself.
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+    }
     home = dagster_home.prepare(scheduler.turn.engines.settings)
     with _storage_explained(), open_instance(home) as instance:
         job = job_for(scheduler)

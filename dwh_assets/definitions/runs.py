@@ -39,7 +39,8 @@ def _place(warehouse: Warehouse) -> str:
 
 
 @contextmanager
-def alive(instance: dg.DagsterInstance, run_id: str, warehouse: Warehouse) -> Iterator[None]:
+def alive(instance: dg.DagsterInstance, run_id: str, warehouse: Warehouse, is_ours: bool) -> Iterator[None]:
+    """`is_ours` tells that the run has only the warehouse's steps, and so must end soon after the block."""
     with warehouse.session() as session:
         lock_until_close(session, run_id)
         mark(instance, run_id, ALIVE_TAG, _place(warehouse))
@@ -47,7 +48,7 @@ def alive(instance: dg.DagsterInstance, run_id: str, warehouse: Warehouse) -> It
             yield
         finally:
             # Dagster has yet to record the run's end.
-            tag_run(instance, run_id, {ALIVE_TAG: "", OURS_TAG: "true"})
+            tag_run(instance, run_id, {ALIVE_TAG: "", **({OURS_TAG: "true"} if is_ours else {})})
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, warehouse: Warehouse) -> list[dg.DagsterRun]:

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import TYPE_CHECKING
 
 from dwh_assets.catalog.table import Engine, Table
 from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.results import Result
 from resources.sql import NO_DAY
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def engine_of(setting: str) -> tuple[Engine, str]:
@@ -29,6 +33,10 @@ class Request:
     settings: Mapping[str, str] = field(default_factory=dict)
     # The tables that are missing or have another shape than their files, as the run finds when it starts.
     rebuilds: frozenset[str] = frozenset()
+    # The other tables of the same Dagster run, if it loads them in several waves.
+    later: frozenset[str] = frozenset()
+    # The rows that a Python asset has handed over, by table.
+    frames: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
 
     def days_of(self, table: Table) -> frozenset[date]:
         """The chosen days as that table has them: any day stands for the whole of an undated table."""
@@ -49,3 +57,9 @@ class Outcome:
     # Why what was asked for is not done. With any of these, the table's dependants in the run do not start.
     failures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        counts = {"inserted": self.change.inserted, "updated": self.change.updated, "removed": self.change.removed}
+        flagged = {result.finding.check.name for result in self.results if result.status not in ("accepted", "due")}
+        parts = [f"{rows:,} {what}" for what, rows in counts.items() if rows]
+        return ", ".join([*parts, f"{len(set(self.checks) - flagged)} of {len(self.checks)} checks pass"])

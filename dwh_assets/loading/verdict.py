@@ -6,6 +6,7 @@ from datetime import date
 
 from asset_checks.check import Check, Finding, RowCheck
 from asset_checks.files import FileCheck
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.loading.state.results import Offence, Result, Status
 from dwh_assets.loading.wording import describe, masked
@@ -86,6 +87,8 @@ class Judge:
                 return "quarantined", "They are set aside in dq.rejects."
             it = f"That is more than the {check.share:.4g} that may be quarantined. {it}"
         ways = ["correct the source and run dwh sync"]
+        if isinstance(self.table, FrameTable):
+            ways = [f"correct the rows and run {self.table.header.published_by} again"]
         if not check.always_blocks and not check.never_publishes:
             ways.append(f"accept it with dwh accept {self.table.name}{f' {day}' * (day != NO_DAY)} --reason TEXT")
         if isinstance(check, RowCheck) and not check.always_blocks and isinstance(self.table, WarehouseTable):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.schema.effects import Effects, has_rows
 from dwh_assets.schema.shapes import Shape, keeps_every_value
@@ -62,6 +63,8 @@ def _parts(session: Session, catalog: Catalog, old: Shape, new: Shape, may_erase
         return [_Part("rows from files", names)]
     if not isinstance(table, WarehouseTable) or not table.is_stored or catalog.source_keeps_days(table) is not None:
         return [_Part("rows", names)]
+    if isinstance(table, FrameTable):
+        return [_Part("rows from Python", names)]
     parts = []
     if "deleted_ind" in old.types:
         erasable = catalog.personal(table) if may_erase else ()

@@ -115,6 +115,10 @@ class History:
             history = History(self.instance, run.run_id, run.job_name)
         history._plan(key, reasons)
 
+    def time_step(self, start: float, end: float) -> None:
+        if isinstance(storage := self.instance.event_log_storage, EventLogStorage):
+            storage.time_step(self.run_id, self.step_key, start, end)
+
     def wipe(self, key: dg.AssetKey) -> None:
         self.instance.wipe_assets([key])
 

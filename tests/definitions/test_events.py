@@ -1,6 +1,7 @@
 import psycopg2.extensions
 
 from dwh_assets.definitions.keys import key_of
+from resources.dagster_internals import quiet_console
 from resources.settings import Settings
 from tests.definitions.shop import DAYS, EVERY_DAY
 from tests.site import run_sql
@@ -103,6 +104,8 @@ def test_no_password_reaches_what_dagster_stores_or_shows(shop, monkeypatch):
 
 
 def test_a_held_day_is_one_line_on_the_console(loaded, capfd):
+    quiet_console()
+    capfd.readouterr()
     loaded.write("UPDATE orders SET price = -1 WHERE id = 0")
     result = loaded.follow()
     printed = capfd.readouterr().err

@@ -14,7 +14,9 @@ from dwh_assets.loading.request import Request
 def days_needed(parent: SourceTable, request: Request, catalog: Catalog, detector: ChangeDetector) -> set[date]:
     """The chosen days, and the days that have changed in the source and that a selected child refers to."""
     changed, needed = detector.changed_days(parent), set(request.days_of(parent))
-    for child in (catalog[name] for name in request.tables.intersection(catalog.readers[parent.name])):
+    for child in (
+        catalog[name] for name in (request.tables | request.later).intersection(catalog.readers[parent.name])
+    ):
         if isinstance(child, SourceTable) and child.header.source == parent.header.source and changed - needed:
             days = days_needed(child, request, catalog, detector)
             for reference in (one for one in child.references if one.table == parent.name):

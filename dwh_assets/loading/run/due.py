@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.table import SourceTable, Table
 from dwh_assets.loading.run.loads import is_due
 from dwh_assets.loading.run.turn import Turn
@@ -58,6 +59,7 @@ def runs_of_sync(turn: Turn, names: frozenset[str], broken: Set[str]) -> Iterato
     """
     tried: list[set[str]] = []
     unreadable = unreadable_extracts(turn, names).keys()
+    names -= stranded(turn, [table.name for table in turn.catalog.of_kind(FrameTable)])
     while due := due_tables(turn, names := names - broken - unreadable - stranded(turn, broken | unreadable)):
         if due in tried:
             raise DwhError(f"{min(due)} is still due after its run. See dwh status, and run dwh sync again.")

@@ -8,11 +8,13 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.messages import MessageTable, RawTable, RejectTable
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.feeds import FeedTable
+from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.catalog.table import SelectTable, SourceTable, Table, WarehouseTable
 from dwh_assets.catalog.unstored import UnstoredTable
 from dwh_assets.loading.change_detection import after_giving_way
 from dwh_assets.loading.inputs.database import Extract
 from dwh_assets.loading.inputs.files.feed import Feed
+from dwh_assets.loading.inputs.frame import Frame
 from dwh_assets.loading.inputs.messages.parse import Parse
 from dwh_assets.loading.inputs.messages.raw import RawLines
 from dwh_assets.loading.inputs.messages.rejects import Rejects
@@ -45,6 +47,8 @@ _LOAD_IT_FIRST = "Load it first, with dwh sync or a backfill that selects it."
 
 
 def is_due(turn: Turn, table: Table, ask_sources: bool = True) -> bool:
+    if isinstance(table, FrameTable):
+        return False
     if turn.outside.is_due(table, scan=ask_sources):
         return True
     if isinstance(table, SourceTable) and ask_sources:
@@ -62,6 +66,9 @@ def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
     if table.name in request.audits:
         if turn.ledger.table(table.name).version != table.version:
             return Outcome(notes=(f"{table.name} is not checked: it has not been loaded from its present file.",))
+    elif isinstance(table, FrameTable):
+        if table.name not in request.frames:
+            return _without_frame(turn, table, request)
     elif not request.days and not is_due(turn, table):
         return Outcome()
     elif stale := [name for name in request.rebuilds.intersection(table.reads) if _awaits_rebuild(turn, name)]:
@@ -77,11 +84,21 @@ def _awaits_rebuild(turn: Turn, name: str) -> bool:
     return turn.ledger.table(name).version != turn.catalog[name].version
 
 
+def _without_frame(turn: Turn, table: FrameTable, request: Request) -> Outcome:
+    """Loads nothing. A chosen day that has not been published stops the dependants, as in any table."""
+    missing, asset = request.days_of(table) & turn.ledger.unpublished_days(table.name).keys(), table.header.published_by
+    if table.day or not turn.ledger.table(table.name).version:
+        missing |= _never_loaded(turn, table.name, request.days_of(table))
+    return Outcome(failures=tuple(f"{where(table, day)} is not published. Run {asset}." for day in sorted(missing)))
+
+
 def _load_days_of_inputs(turn: Turn, table: WarehouseTable, request: Request) -> Outcome:
     """Refuses the chosen days that the table's inputs never had, which would otherwise be published empty."""
     for name in (*table.inputs, *turn.outside.tables_read(table)):
         if turn.ledger.table(name).version is None:
-            raise DwhError(f"its input {name} has never been loaded. {_LOAD_IT_FIRST}")
+            other = turn.catalog[name]
+            cure = f"Run {other.header.published_by} first." if isinstance(other, FrameTable) else _LOAD_IT_FIRST
+            raise DwhError(f"its input {name} has never been loaded. {cure}")
     peers = turn.catalog.peers(table) if table.day else []
     unloaded = {day: name for name in peers for day in _never_loaded(turn, name, request.days)}
     refusals = [
@@ -130,6 +147,8 @@ def input_of(turn: Turn, catalog: Catalog, table: WarehouseTable, request: Reque
         return Extract(table, request, *shared, turn.detector, turn.engines)
     if isinstance(table, FeedTable):
         return Feed(table, request, *shared, turn.engines.settings)
+    if isinstance(table, FrameTable):
+        return Frame(table, request, turn.backlog)
     assert isinstance(table, SelectTable)
     return Transform(table, request, *shared, SourceComparison(table, *shared, turn.detector))
 

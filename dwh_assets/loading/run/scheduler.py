@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import replace
@@ -32,6 +33,8 @@ class Scheduler:
         if on_done:
             for name, outcome in self._outcomes.items():
                 outcome.add_done_callback(partial(on_done, name))
+        # When each load began and ended.
+        self.spans: dict[str, tuple[float, float]] = {}
         self._workers = threading.Semaphore(turn.engines.settings.workers)
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._outcomes]
@@ -67,6 +70,10 @@ class Scheduler:
     def outcome(self, name: str) -> Outcome:
         """Waits for the table, and raises what its load raised."""
         return self._outcomes[name].result()
+
+    def has_failed(self, name: str) -> bool:
+        """Waits for the table, and tells whether its dependants must not start."""
+        return bool(self._outcomes[name].exception() or self.outcome(name).failures)
 
     @property
     def is_finished(self) -> bool:
@@ -109,7 +116,7 @@ class Scheduler:
         if name in self._unreadable:
             raise self._unreadable[name]
         for other in request.tables.intersection([*table.reads, *self.turn.outside.tables_read(table)]):
-            if self._outcomes[other].exception() or self.outcome(other).failures:
+            if self.has_failed(other):
                 raise NotStarted(f"{name} did not start, because {other} failed.")
         # A copy's audit asks what that of its original has found.
         wait(
@@ -120,7 +127,11 @@ class Scheduler:
         with self._workers:
             if self._stopping.is_set():
                 raise NotStarted(f"{name} did not start, because the run was stopped.")
-            outcome = load_table(self.turn, table, request)
+            began = time.time()
+            try:
+                outcome = load_table(self.turn, table, request)
+            finally:
+                self.spans[name] = began, time.time()
             if name in request.tables and not request.days:
                 note_synced(self.turn.ledger, [table], self.turn.engines.settings.last_day())
             return outcome

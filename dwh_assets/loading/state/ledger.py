@@ -189,11 +189,13 @@ class Ledger:
         if self._has_written:
             self._session.vacuum(_REWRITTEN)
 
-    def forget(self, name: str) -> None:
+    def forget(self, name: str | None = None) -> None:
+        """Makes it read that table's records again or, without a name, every table's."""
         with self._guard:
             self._tables = None
-            self._days.pop(name, None)
-            self._publishes.pop(name, None)
+            for remembered in (self._days, self._publishes):
+                for table in list(remembered) if name is None else [name]:
+                    remembered.pop(table, None)
 
 
 @contextmanager

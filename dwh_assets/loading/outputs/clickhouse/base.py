@@ -21,6 +21,7 @@ from dwh_assets.loading.request import Request
 from dwh_assets.loading.state import message_files
 from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.ledger import Day, Ledger, write_days
+from dwh_assets.loading.state.results import offences
 from dwh_assets.loading.verdict import Verdict
 from resources import clock
 from resources.clickhouse.session import ClickHouseSession
@@ -91,7 +92,7 @@ class ClickHouseLoad(ABC, Generic[C]):
 
         # Nor is it a copy's fault that it differs from a table that has just failed its own audit.
         copied = (other for other in self.table.inputs if self.catalog[other].engine != self.table.engine)
-        damaged = {day: other for other in copied for day in self.ledger.days_with_failures(other)}
+        damaged = {one.day: n for n in copied for one in offences(self.ledger, n, "failed", mode="audit")}
 
         def explained(finding: Finding) -> Finding:
             if finding.check.category == "between layers" and (other := damaged.get(finding.day, damaged.get(NO_DAY))):
