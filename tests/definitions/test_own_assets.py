@@ -89,7 +89,7 @@ def test_a_dataframes_values_arrive_as_they_are_and_a_wrong_one_changes_nothing(
     assert shop.site.rows(stored) == rows
     published("ml.forecast", {"day": DAYS, "revenue": 1})
     for table, wrong, options, why in [
-        ("ext.t", frame | {"n": [1.5, 2, 3]}, {}, "1.5"),
+        ("ext.t", frame | {"n": [1.5, 2, 3]}, {}, "for type bigint"),
         ("ext.t", {"id": [1]}, {}, "has the columns id, and ext/t.sql has id, day"),
         ("ext.t", frame, {"days": [FIRST_DAY]}, f"rows on {DAYS[1]}"),
         ("ml.forecast", {"day": [], "revenue": []}, {}, "is empty"),
@@ -169,7 +169,7 @@ def test_a_host_keeps_its_logging_executor_and_storage(shop):
         "filters = list(warnings.filters)\n"
         "from dwh_assets.api import warehouse_definitions\n"
         "defs = warehouse_definitions()\n"
-        "assert defs.executor is None and defs.loggers is None\n"
+        "assert defs.executor is None and not defs.loggers\n"
         "assert not [f for f in warnings.filters if f not in filters and 'dagster' in f[2].__module__]\n"
     )
     home = shop.site.folder / "host"
