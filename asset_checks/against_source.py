@@ -59,7 +59,7 @@ class SourceIsWhole(Check):
 
     def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         assert subject.source
-        source, (changed, of) = subject.source, subject.source.foreign_change
+        source, (changed, of) = subject.source, subject.source.change_by_other_database
         gone, published, left = sum(source.gone.values()), source.published_rows, total(source.days).rows
         if is_great_loss(gone, published, bool(left)):
             figures = {"keys gone": gone, "rows published": published, "rows in the source": left}

@@ -74,6 +74,11 @@ class Check:
         """The SELECTs that it needs in `Subject.selects`."""
         return ()
 
+    @property
+    def summed(self) -> tuple[str, ...]:
+        """The columns whose sums stand in a finding's cause and figures."""
+        return ()
+
     def bad_rows(self, subject: Subject) -> str | None:
         """A SELECT of `_day`, `_problem` and what identifies each offending row. None for a check of figures."""
         return None

@@ -45,6 +45,10 @@ class AddsUp(Reconciliation):
     # With these columns, each of their groups must be on both sides too, with the same sums.
     by: tuple[str, ...] = ()
 
+    @property
+    def summed(self) -> tuple[str, ...]:
+        return self.sums
+
     def bad_rows(self, subject: Subject) -> str:
         return str(SQL.sum_differences(subject, *subject.counterparts[self.query], self.by, self.sums))
 

@@ -40,6 +40,10 @@ class MatchesSource(Check):
     within_share: Decimal
     within_amount: Decimal
 
+    @property
+    def summed(self) -> tuple[str, ...]:
+        return self.sums
+
     def find(self, reader: Reader, subject: Subject) -> list[Finding]:
         findings: list[Finding] = []
         rows = map(_Sums._make, reader.query(_BY_DAY))

@@ -70,7 +70,7 @@ class SourceFigures:
     gone: Mapping[date, int] = field(default_factory=dict)
     aged: Mapping[date, int] = field(default_factory=dict)
     # If the rows come from another database than at the last load: how many of how many would change.
-    foreign_change: tuple[int, int] = (0, 0)
+    change_by_other_database: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -93,3 +93,7 @@ class Subject:
     closed_by_edit: tuple[int, int] = (0, 0)
     # In an audit, the rows that a build from scratch gives.
     expected: str | None = None
+
+    @property
+    def is_audit(self) -> bool:
+        return self.expected is not None

@@ -244,10 +244,10 @@ def test_apprise_is_not_imported_while_there_is_nothing_to_send(shop, receiver):
     script = """if True:
         import sys
         from dwh_assets.alerts import send_alerts
-        from dwh_assets.loading.run.turn import read_only_turn
+        from dwh_assets.loading.run.turn import view_without_lock
         from dwh_assets.project import Project
         project = Project.open()
-        with read_only_turn(project.catalog, project.engines) as turn:
+        with view_without_lock(project.catalog, project.engines) as turn:
             print(send_alerts(turn, {"ods.orders": None}), "apprise" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "[] False\n"

@@ -29,7 +29,7 @@ class Part:
     nulls: tuple[str, ...] = ()
     size: int = 1
 
-    def holds(self, alias: str) -> str:
+    def condition(self, alias: str) -> str:
         """A condition on a row of the result, which is never NULL."""
         equal = f"EXISTS (SELECT 1 FROM {self.relation} AS s WHERE {matched(self.columns, 's', alias) or 'true'})"
         return " AND ".join([equal, *(f"{alias}.{quote(name)} IS NULL" for name in self.nulls)])
@@ -54,7 +54,7 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class TypedSelect:
     """A SELECT whose columns are cast to the given types."""
 
     plan: Plan

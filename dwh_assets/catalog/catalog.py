@@ -68,12 +68,12 @@ class Catalog:
 
     def moved(self, places: Mapping[str, str]) -> "Catalog":
         """The same catalog, in which those tables are read and written in other places."""
-        tables = {name: replace(self[name], moved_to=place) for name, place in places.items()}
+        tables = {name: replace(self[name], built_in=place) for name, place in places.items()}
         return replace(self, by_name=self.by_name | tables)
 
     @cached_property
     def places(self) -> dict[str, str]:
-        return {table.name: table.moved_to for table in self if table.moved_to}
+        return {table.name: table.built_in for table in self if table.built_in}
 
     def named(self, name: str) -> str:
         """The name of the table that a person means by `layer.table` or `layer/table`."""

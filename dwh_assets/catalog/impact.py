@@ -8,7 +8,7 @@ from asset_checks.reconciliation import AddsUp, Reconciliation
 from asset_checks.rules import QueryRule
 from dwh_assets.analysis.lookups import InferredIndex, Lookup
 from dwh_assets.analysis.mentions import Pace, mentions
-from dwh_assets.analysis.parts import Effect, Part, Result
+from dwh_assets.analysis.parts import Effect, Part, TypedSelect
 from dwh_assets.analysis.plan import NotUnderstoodError, Scan
 from dwh_assets.analysis.query import parse
 from dwh_assets.analysis.terms import Field, Term
@@ -19,7 +19,7 @@ from dwh_assets.catalog.table import SelectTable, WarehouseTable
 
 
 @cache
-def result_of(table: SelectTable, catalog: Catalog) -> Result:
+def result_of(table: SelectTable, catalog: Catalog) -> TypedSelect:
     """The table's SELECT with its reconciliations. Raises NotUnderstoodError."""
     counterparts = []
     for check in checks_of(table, catalog):
@@ -29,14 +29,14 @@ def result_of(table: SelectTable, catalog: Catalog) -> Result:
                 sums = check.sums if isinstance(check, AddsUp) else ()
                 counterparts.append((plan, frozenset(plan.outputs.keys() - sums)))
     types = {name: column.type for name, column in table.staged.items() if name not in table.own_columns}
-    return Result(catalog.lineage.plan(table.query), types, table.natural_key, tuple(counterparts))
+    return TypedSelect(catalog.lineage.plan(table.query), types, table.natural_key, tuple(counterparts))
 
 
 @cache
-def result_of_rule(rule: str, catalog: Catalog) -> Result:
+def result_of_rule(rule: str, catalog: Catalog) -> TypedSelect:
     """The SELECT of a rule's bad rows. Raises NotUnderstoodError."""
     plan = catalog.lineage.plan(parse(rule))
-    return Result(plan, {name: one.type for name, one in plan.outputs.items() if one.type})
+    return TypedSelect(plan, {name: one.type for name, one in plan.outputs.items() if one.type})
 
 
 def published_rows(table: SelectTable, part: Part) -> Lookup:

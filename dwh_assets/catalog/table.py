@@ -68,7 +68,7 @@ class Table:
     header: Header
     query: Query | None
     # Where its rows are while it is built beside the published table.
-    moved_to: str | None = field(default=None, kw_only=True)
+    built_in: str | None = field(default=None, kw_only=True)
 
     @property
     def layer(self) -> str:
@@ -152,7 +152,7 @@ class WarehouseTable(Table):
 
     @property
     def relation(self) -> str:
-        return self.moved_to or relation(self.name)
+        return self.built_in or relation(self.name)
 
     @property
     def surrogate_key(self) -> str | None:

@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from dwh_assets.definitions.files import signature
-from dwh_assets.loading.run.turn import read_only_turn
+from dwh_assets.loading.run.turn import view_without_lock
 from dwh_assets.project import Project
 from resources.dagster import home as dagster_home
 from resources.errors import UsageError
@@ -25,7 +25,7 @@ def run_dev(project: Project, port: int) -> None:
     """Checks the settings, the databases and the port, and then replaces this process by `dagster dev`."""
     settings = project.settings
     settings.first_day()
-    with read_only_turn(project.catalog, project.engines), settings.dagster_storage().session():
+    with view_without_lock(project.catalog, project.engines), settings.dagster_storage().session():
         environment = os.environ | dagster_home.environment(settings)
     # Two daemons on one storage would each run the sensors.
     if (lock := take_lock(settings.home)) is None:

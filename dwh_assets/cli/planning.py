@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from dwh_assets.loading.run.turn import read_only_turn
+from dwh_assets.loading.run.turn import view_without_lock
 from dwh_assets.plan import kept, text
 from dwh_assets.plan.build import Planner
 from dwh_assets.project import Project
@@ -19,7 +19,7 @@ def show(project: Project, tables: Collection[str], keep: str | None, markdown: 
     catalog, engines, plans = project.catalog, project.engines, []
     with (
         on_interrupt(engines.cancel),
-        read_only_turn(catalog, engines, is_plan=True) as turn,
+        view_without_lock(catalog, engines, is_plan=True) as turn,
         turn.pool.session(engines.warehouse.dialect.load_settings) as session,
     ):
         notices = [

@@ -7,7 +7,7 @@ from rich.table import Table as Grid
 
 from dwh_assets.catalog.table import SourceTable
 from dwh_assets.loading.run.due import due_tables, unreadable_extracts
-from dwh_assets.loading.run.turn import Turn, read_only_turn
+from dwh_assets.loading.run.turn import Turn, view_without_lock
 from dwh_assets.loading.state.completeness import partial_tables
 from dwh_assets.loading.state.faults import failed_audits, standing_errors
 from dwh_assets.loading.wording import abridged
@@ -27,7 +27,7 @@ def show_status(project: Project) -> None:
     grid = Grid("table", box=None, pad_edge=False)
     for heading in ("rows", "days loaded", "from", "to", "held", "waiting", "due", "health"):
         grid.add_column(heading, justify="right")
-    with read_only_turn(catalog, project.engines) as turn:
+    with view_without_lock(catalog, project.engines) as turn:
         due, trouble = _due(turn)
         partial, failed = partial_tables(turn.ledger), failed_audits(turn.ledger)
         health = dict.fromkeys(partial, "partial") | {name: "failed its audit" for name, _ in failed}
@@ -78,7 +78,7 @@ def _due(turn: Turn) -> tuple[dict[str, str], list[str]]:
     names |= due_tables(turn, unreadable, ask_sources=False)
     due = dict.fromkeys(catalog.downstream(names), "after its inputs") | dict.fromkeys(names, "yes")
     for table in catalog.of_kind(SourceTable):
-        loaded = turn.ledger.table(table.name).version == table.version
+        loaded = turn.ledger.is_current(table)
         if table.day and loaded and table.name not in unreadable and (days := len(turn.detector.changed_days(table))):
             due[table.name] = f"{days} day{'s' * (days > 1)}"
     return due, trouble

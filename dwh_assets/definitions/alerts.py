@@ -6,7 +6,7 @@ import dagster as dg
 
 from dwh_assets.alerts import send_alerts, send_outage
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.loading.run.turn import read_only_turn
+from dwh_assets.loading.run.turn import view_without_lock
 from dwh_assets.project import Project
 from resources.engines import Engines
 from resources.errors import DwhError
@@ -24,7 +24,7 @@ def alert_definitions(catalog: Catalog, settings: Settings) -> dg.Definitions:
     def unsent_alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         project = Project(settings, catalog, Engines.of(settings, catalog.sources))
         try:
-            with read_only_turn(catalog, project.engines) as turn:
+            with view_without_lock(catalog, project.engines) as turn:
                 outage, warnings = None, send_alerts(turn, {})
         except DwhError as error:
             outage, warnings = str(error), [str(error)]

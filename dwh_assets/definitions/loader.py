@@ -22,7 +22,7 @@ from dwh_assets.definitions.mirror import Mirror
 from dwh_assets.definitions.runs import alive, fail_dead_runs
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.run.scheduler import Scheduler
-from dwh_assets.loading.run.turn import Turn, read_only_turn, take_turn
+from dwh_assets.loading.run.turn import Turn, take_turn, view_without_lock
 from dwh_assets.terminal import printable
 from resources.dagster.history import History
 from resources.dagster.resources import engine_resources, injected_engines
@@ -77,7 +77,7 @@ class Loader:
             if is_alone:
                 held.callback(self._catch_up, turn, request, context)
             else:
-                turn_after = self.cleanup.enter_context(read_only_turn(self.catalog, self.engines))
+                turn_after = self.cleanup.enter_context(view_without_lock(self.catalog, self.engines))
                 self.cleanup.callback(self._catch_up, turn_after, request, context)
             with alerting(turn, request.tables | request.audits, context.log.warning, request.audits):
                 scheduler = self.started or held.enter_context(Scheduler(turn, request))
@@ -109,7 +109,7 @@ class Loader:
         """Reports the tables whose steps failed or never started, their dependants, and what earlier runs left."""
         mirror = Mirror(History(context.instance), turn)
         try:
-            turn.ledger.forget()
+            turn.ledger.reread()
             touched = self.catalog.downstream(request.tables) - self.reported
             mirror.catch_up(touched | mirror.behind(), ending_run=request.run_id)
         except DwhError as error:

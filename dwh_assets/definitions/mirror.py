@@ -80,7 +80,7 @@ class Mirror:
         # Dagster is read first, so that it cannot be ahead of the ledger even if another run is loading.
         tags, shown = self.history.latest([key])[key].tags, self.history.materialized(key)
         attempts = self.history.attempts(key)
-        ledger.forget(table.name)
+        ledger.reread(table.name)
         wanted, mark = Partitions.of(table, self.turn), self.mark(table.name)
         warehouse, _, seq = tags.get(_MARK, "").partition("-")
         if shown & wanted.unloaded or (warehouse and (warehouse != ledger.identity or not mark)):

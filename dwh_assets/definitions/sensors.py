@@ -17,7 +17,7 @@ from dwh_assets.definitions.keys import key_of
 from dwh_assets.definitions.mirror import Mirror
 from dwh_assets.definitions.runs import ERROR_TAG, HELD_TAG, fail_dead_runs, is_marked
 from dwh_assets.loading.run.due import due_tables, unreadable_extracts
-from dwh_assets.loading.run.turn import read_only_turn
+from dwh_assets.loading.run.turn import view_without_lock
 from resources.dagster.history import History
 from resources.dagster.resources import engine_resources, injected_engines
 from resources.engines import Engines
@@ -100,7 +100,7 @@ def mirror_sensor(catalog: Catalog) -> dg.SensorDefinition:
         try:
             if reason := _outdated(catalog) or _busy(context, engines):
                 return dg.SkipReason(reason)
-            with read_only_turn(catalog, engines) as turn:
+            with view_without_lock(catalog, engines) as turn:
                 mirror = Mirror(History(context.instance), turn)
                 if (state := mirror.state()) == context.cursor:
                     return dg.SkipReason("Nothing has changed.")
@@ -133,7 +133,7 @@ def _busy(context: dg.SensorEvaluationContext, engines: Engines) -> str | None:
 
 
 def _backing_off(context: dg.SensorEvaluationContext, name: str) -> str | None:
-    """After a failure other than a held day. That needs none: it is not due until something changes."""
+    """Pauses after failed runs. A held day needs no pause, because it is not due until something changes."""
     records = context.instance.get_run_records(dg.RunsFilter(tags={"dagster/sensor_name": name}), limit=8)
     failures = 0
     for run in (record.dagster_run for record in records):
@@ -155,7 +155,7 @@ def _request(
     extracts = [table for table in catalog.of_kind(SourceTable) if table.name in tables]
     names, sources = [table.name for table in extracts], sorted({table.header.source for table in extracts})
     last = _read_cursor(context.cursor)
-    with read_only_turn(catalog, engines) as turn:
+    with view_without_lock(catalog, engines) as turn:
         # Taken before the comparison, so that a write during it shows on the next tick.
         activity = [*(_activity(engines, catalog, name) for name in sources), *turn.outside.activity(tables)]
         # A new day counts as activity, because only a comparison can tell that it is empty.

@@ -55,13 +55,13 @@ class Moved(NamedTuple):
 
 
 class Outside:
-    """Asks the warehouse each question once in a turn. A `patient` one lets volatile tables be until their refresh."""
+    """Asks each question once in a turn. With `waits_for_refresh`, a volatile table is due only by its interval."""
 
-    def __init__(self, catalog: Catalog, ledger: Ledger, warehouse: Server, patient: bool) -> None:
+    def __init__(self, catalog: Catalog, ledger: Ledger, warehouse: Server, waits_for_refresh: bool) -> None:
         self._catalog = catalog
         self._ledger = ledger
         self._warehouse = warehouse
-        self._patient = patient
+        self._waits_for_refresh = waits_for_refresh
         self._guard = threading.RLock()
         self._objects: dict[tuple[str, bool], list[objects.Object]] = {}
         self._reaches: dict[tuple[str, Part], Reach] = {}
@@ -141,7 +141,7 @@ class Outside:
     def _has_moved(self, table: Table, part: Part, pace: Pace, now: datetime | None, scan: bool) -> bool:
         if now and pace and (then := self._ledger.table(table.name).loaded_at):
             refresh_every = self._catalog.refresh_every(table)
-            is_resting = self._patient and then <= now < then + refresh_every
+            is_resting = self._waits_for_refresh and then <= now < then + refresh_every
             if then.date() != now.date() or (pace == Pace.ALWAYS and not is_resting):
                 return True
         recorded = self._ledger.table(table.name).outside

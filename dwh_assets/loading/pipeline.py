@@ -32,11 +32,11 @@ class Checked:
     waiting: Mapping[date, str] = field(default_factory=dict)
     # The checks that could not be run this time.
     skipped: Collection[str] = ()
-    also: Sequence[Write] = ()
+    extra_writes: Sequence[Write] = ()
     # After an edit of the table, the days with good rows. Unless all of them pass, nothing is published.
     must_pass: Collection[date] = ()
 
-    def refuses(self, verdict: Verdict) -> bool:
+    def rejects_edit(self, verdict: Verdict) -> bool:
         # The rows that had no day may be those of any day in the edited table.
         return any(day in self.must_pass or NO_DAY in self.must_pass for day in verdict.unpublished)
 
@@ -55,22 +55,23 @@ class Entry:
     unanalyzed_rows: int = 0
     stops_dependants: bool = True
     notes: tuple[str, ...] = ()
-    also: Sequence[Write] = ()
+    extra_writes: Sequence[Write] = ()
 
 
 class Load(Protocol):
     """One table's load or audit, on the engine that holds the table."""
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         """Puts the rows that are due where no reader sees them, and checks them there."""
 
-    def publish(self, verdict: Verdict) -> Sequence[Finding]:
-        """Writes the days that the verdict lets through, and checks the table with them in it."""
+    def write(self, verdict: Verdict) -> Sequence[Finding]:
+        """Writes the days that the verdict lets through, and checks the table with them in it. Nothing is committed."""
 
     def take_back(self) -> bool:
-        """Undoes `publish`, and tells whether it could. An engine without transactions cannot."""
+        """Undoes `write`, and tells whether it could. An engine without transactions cannot."""
 
-    def entry(self, verdict: Verdict) -> Entry: ...
+    def finish(self, verdict: Verdict) -> Entry:
+        """Logs the changed rows for the dependants, tends the indexes, and says what the ledger is to record."""
 
     def audit(self) -> Checked:
         """Checks the published rows, and changes none."""
@@ -90,18 +91,18 @@ class Pipeline:
     def run(self, load: Load) -> Outcome:
         if self.table.name in self.request.audits:
             return self._audit(load)
-        staged = load.stage()
-        verdict = self.check_and_publish(load, staged)
-        if staged.refuses(verdict):
+        staged = load.stage_and_check()
+        verdict = self.judge_and_write(load, staged)
+        if staged.rejects_edit(verdict):
             self._refuse(verdict)
-        return self._commit(load.entry(verdict), verdict, staged)
+        return self._commit(load.finish(verdict), verdict, staged)
 
-    def check_and_publish(self, load: Load, staged: Checked) -> Verdict:
+    def judge_and_write(self, load: Load, staged: Checked) -> Verdict:
         """Writes the good days. If the written table fails on more of them, it is written again without those."""
         judge = self._judge(staged)
         verdict = Verdict(judge(staged.findings), staged.waiting)
-        while not staged.refuses(verdict):
-            written = judge(load.publish(verdict))
+        while not staged.rejects_edit(verdict):
+            written = judge(load.write(verdict))
             failing = verdict.plus(written).unpublished
             if failing <= verdict.unpublished or not load.take_back():
                 return verdict.plus(written)
@@ -117,6 +118,7 @@ class Pipeline:
             results.write(session, self.table.name, "load", self.request.run_id, [], [], failed)
             mark_due(session, self.table.name)
         reasons = abridged([*verdict.held.values()] or [*verdict.waiting.values()])
+        reasons += [] if verdict.held else ["Mend or accept the days that it waits for; see dwh status."]
         raise DwhError(
             "\n".join(["the old table stays, because the edited one does not pass on all its days:", *reasons])
         )
@@ -128,7 +130,7 @@ class Pipeline:
         with self.ledger.writing(self.table.name, self.transaction) as session:
             results.forget(session, self.table.name, "audit")
             results.write(session, self.table.name, "audit", self.request.run_id, checks, audited.rows, found)
-            for write in audited.also:
+            for write in audited.extra_writes:
                 write(session)
             if failures := tuple(result.message for result in found if result.status == "failed"):
                 mark_due(session, self.table.name)
@@ -139,6 +141,7 @@ class Pipeline:
         return Judge(self.table, self.catalog.personal(self.table), accepted, checked.rows, is_audit)
 
     def _commit(self, entry: Entry, verdict: Verdict, staged: Checked) -> Outcome:
+        """Writes the ledger's entry and the checks' results, and commits them together with the table's rows."""
         known, held, waiting = self.ledger.days(self.table.name), verdict.held, verdict.waiting
         days = dict(entry.days)
         for day in {*entry.judged, *verdict.unpublished}:
@@ -150,8 +153,8 @@ class Pipeline:
         with self.ledger.writing(self.table.name, self.transaction) as session:
             self._write_ledger(session, entry, {day: new for day, new in days.items() if known.get(day) != new})
             self._write_results(session, entry, verdict, ran)
-            edits.note_select(session, self.table, self.catalog, self.ledger)
-            for write in (*staged.also, *entry.also):
+            edits.note_definition(session, self.table, self.catalog, self.ledger)
+            for write in (*staged.extra_writes, *entry.extra_writes):
                 write(session)
 
         touched = {*entry.rebuilt, *entry.change.days, *(days.keys() - known)}.intersection(days) - verdict.unpublished
@@ -168,8 +171,10 @@ class Pipeline:
         table, catalog, ledger = self.table, self.catalog, self.ledger
         before = ledger.table(table.name)
         # A day downstream may be waiting only for this table to catch up, with or without a change.
-        is_awaited = catalog.downstream(catalog.readers[table.name]) & ledger.tables_with_waiting_days()
-        seq = before.seq + bool(entry.change or entry.change.days or changed_days or not before.version or is_awaited)
+        waiting_dependants = catalog.downstream(catalog.readers[table.name]) & ledger.tables_with_waiting_days()
+        seq = before.seq + bool(
+            entry.change or entry.change.days or changed_days or not before.version or waiting_dependants
+        )
         if seq > before.seq:
             read_upto = change_log.read_upto(ledger, catalog, table.name)
             change_log.record_publish(session, table.name, seq, entry.change, read_upto)

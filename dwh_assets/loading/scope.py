@@ -23,7 +23,7 @@ class ReadyPart:
 class Pass(NamedTuple):
     """A share of a scope: the rows `q` for which both conditions hold."""
 
-    holds: str
+    condition: str
     in_no_other: str = "true"
     part: ReadyPart | None = None
 
@@ -64,8 +64,8 @@ class Scope:
             yield Pass(on_day := on_days(day_column, "q", self.days))
             earlier.append(f"{on_day} IS NOT TRUE")
         for part in self.parts:
-            yield Pass(part.values.holds("q"), " AND ".join(earlier), part)
-            earlier.append(f"NOT ({part.values.holds('q')})")
+            yield Pass(part.values.condition("q"), " AND ".join(earlier), part)
+            earlier.append(f"NOT ({part.values.condition('q')})")
 
 
 EVERYTHING = Scope(everything=True)

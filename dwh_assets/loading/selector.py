@@ -53,7 +53,7 @@ class Selector:
                 select, first_casts = _without_outer_casts(select)
                 steps = {name: (first_casts.get(name), types[name]) for name in types}
                 casts = {name: [cast_function(t) for t in steps[name] if t and t != "text"] for name in steps}
-            where = f"{one.holds} AND {one.in_no_other}"
+            where = f"{one.condition} AND {one.in_no_other}"
             selects.append(SQL.one_pass(select, returned, types, casts, where, with_bad_values, bool(narrowed)))
         united = "\nUNION ALL\n".join(selects)
         if is_own and table.own_columns:

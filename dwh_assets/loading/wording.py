@@ -20,6 +20,10 @@ def where(table: Table, day: date) -> str:
 
 
 def masked(finding: Finding, personal: Collection[str]) -> Finding:
+    if sums := [name for name in finding.check.summed if name in personal]:
+        personal = {*personal, *(f"{name}_expected" for name in sums)}
+        finding = replace(finding, cause=f"the sums of {', '.join(finding.check.summed)} differ", figures={})
+
     def mask(row: Sample) -> Sample:
         hidden = {*personal, "raw_value"} if row.get("bad_column") in personal else personal
         if row.get("differs_in") in personal:

@@ -10,12 +10,15 @@ from asset_checks.subject import Staging, Subject
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
 from dwh_assets.catalog.feeds import FeedTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.catalog.table import Table, WarehouseTable
-from dwh_assets.catalog.unstored import UnstoredTable
-from dwh_assets.loading.outputs.warehouse.input import Input, Measured, Plan
+from dwh_assets.catalog.unstored import UnstoredTable, ViewTable
+from dwh_assets.loading.edits import personal_on_record
+from dwh_assets.loading.outputs.warehouse.input import Input, LoadPlan, Measured
 from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.pipeline import Entry, Pipeline
+from dwh_assets.loading.rebuilds import may_be_replaced
 from dwh_assets.loading.request import Request
 from dwh_assets.loading.run.loads import input_of
 from dwh_assets.loading.run.turn import Turn
@@ -28,8 +31,8 @@ from dwh_assets.schema import drift
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.draft import create_table, steps
 from dwh_assets.schema.drift import Difference
-from dwh_assets.schema.rebuilds import is_rebuildable, may_be_replaced
 from resources.errors import DwhError
+from resources.postgres.replacement import views_that_use
 from resources.postgres.session import Session
 from resources.sql import listed, quote, relation
 
@@ -55,12 +58,13 @@ class TablePlan:
 
 @dataclass(frozen=True)
 class _FromScratch:
-    """An input that stages all its rows, and lets no day wait."""
+    """An input that stages all its rows, whatever is due."""
 
     input: Input
+    built: Collection[str]
 
-    def plan(self, writer: Writer) -> Plan:
-        return Plan(EVERYTHING, skipped=[MatchesSource.name])
+    def plan(self, writer: Writer) -> LoadPlan:
+        return LoadPlan(EVERYTHING, skipped=[MatchesSource.name])
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
         return self.input.stage(writer, scope)
@@ -69,7 +73,9 @@ class _FromScratch:
         return self.input.measure(writer, candidate, subject)
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
-        return finding
+        """A table that the plan has built is not waited for."""
+        explained = self.input.explain(writer, subject, finding)
+        return finding if explained.awaits in self.built else explained
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:
         return entry
@@ -86,7 +92,7 @@ class Planner:
 
     def tables(self) -> Iterator[TablePlan]:
         catalog, ledger, found = self.turn.catalog, self.turn.ledger, self._differences()
-        edited = {t.name for t in catalog if ledger.table(t.name).version != t.version} | {d.table.name for d in found}
+        edited = {t.name for t in catalog if not ledger.is_current(t)} | {d.table.name for d in found}
         names = catalog.downstream(edited) & catalog.upstream(self.selected)
         built = [table.name for table in catalog.of_kind(WarehouseTable) if table.name in names and table.is_stored]
         aside = (
@@ -136,13 +142,20 @@ class Planner:
                 plan = replace(plan, note="A feed's files are not read again, so it has its published rows.")
             else:
                 plan = replace(plan, results=self._load(table, aside))
-            plan = replace(plan, rows=compare_rows(session, table, aside.personal(table)))
+            personal = aside.personal(table) | personal_on_record(self.turn.ledger, table.name)
+            plan = replace(plan, rows=compare_rows(session, table, personal))
             session.commit()
         except DwhError as error:
             session.rollback()
             self._unbuilt.add(table.name)
             return replace(plan, error=str(error))
-        return plan
+        dropped = [one.column for one in plan.differences if one.column and not one.declared]
+        in_the_way = [
+            view
+            for view in views_that_use(session, table.name, dropped)
+            if not isinstance(aside.by_name.get(view), ViewTable)
+        ]
+        return replace(plan, error=f"A column would go that {', '.join(in_the_way)} uses.") if in_the_way else plan
 
     def _start_from_published(self, table: WarehouseTable) -> None:
         """History, marked rows and surrogate keys go on from what is there, as they would after its migration."""
@@ -165,8 +178,8 @@ class Planner:
             aside,
             ledger,
             self.turn.outside,
-            _FromScratch(input_of(self.turn, aside, table, request)),
+            _FromScratch(input_of(self.turn, aside, table, request), aside.places),
             writer,
         )
-        staged = replace(load.stage(), must_pass=())
-        return Pipeline(table, request, aside, ledger).check_and_publish(load, staged).results
+        staged = replace(load.stage_and_check(), must_pass=())
+        return Pipeline(table, request, aside, ledger).judge_and_write(load, staged).results

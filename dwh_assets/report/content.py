@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dwh_assets.loading.run.turn import read_only_turn
+from dwh_assets.loading.run.turn import view_without_lock
 from dwh_assets.project import Project
 from dwh_assets.report.comparisons import Comparison, read_comparisons
 from dwh_assets.report.days import Grid, read_grid
@@ -50,7 +50,7 @@ class Content:
 def read_content(project: Project) -> Content:
     settings, catalog = project.settings, project.catalog
     names, read_at = list(catalog.by_name), datetime.now(ZoneInfo(settings.timezone))
-    with read_only_turn(catalog, project.engines) as turn, turn.engines.warehouse.session() as session:
+    with view_without_lock(catalog, project.engines) as turn, turn.engines.warehouse.session() as session:
         session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL work_mem = '64MB'")
         loaded = dict(session.rows("SELECT table_name, loaded_at FROM meta.tables WHERE version IS NOT NULL"))
         listings = {

@@ -3,11 +3,11 @@
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.unstored import ViewTable
 from dwh_assets.loading.edits import select_on_record
+from dwh_assets.loading.rebuilds import holds_only_derived_rows
 from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.loading.state import migrated
 from dwh_assets.loading.state.ledger import Ledger
 from dwh_assets.project import Project
-from dwh_assets.schema.rebuilds import holds_only_derived_rows
 from resources.clickhouse.replacement import drop_store
 from resources.errors import DwhError, UsageError
 from resources.postgres.sql_file import execute_file

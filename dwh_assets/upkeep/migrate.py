@@ -10,8 +10,10 @@ from itertools import chain
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.loading.description import BadSelect, described
+from dwh_assets.loading.rebuilds import divide, may_be_replaced
 from dwh_assets.loading.state import migrated, ownership, pairing
 from dwh_assets.loading.state.grants import apply_grants
 from dwh_assets.plan.dry_run import mistakes_on_no_rows
@@ -26,7 +28,6 @@ from dwh_assets.schema.effects import Effects, effects_of, row_count
 from dwh_assets.schema.irreplaceable import data_lost
 from dwh_assets.schema.layouts import created_tables, layout_drift, tables_named
 from dwh_assets.schema.migrations import BOOKKEEPING, Migration, read_series
-from dwh_assets.schema.rebuilds import divide, is_rebuildable, may_be_replaced
 from resources.postgres.session import Session
 from resources.sql import quote
 from resources.warehouse import lock_until_close

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from dwh_assets.authoring.init import own_sql
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.catalog.table import WarehouseTable
 from dwh_assets.catalog.unstored import ViewTable
 from dwh_assets.loading.description import described
+from dwh_assets.loading.rebuilds import divide, may_be_replaced
 from dwh_assets.loading.state.migrated import loaded_versions
 from dwh_assets.project import Project
 from dwh_assets.schema import views
@@ -20,9 +21,8 @@ from dwh_assets.schema.draft import Step, commented, drop_table, steps, with_lay
 from dwh_assets.schema.drift import Difference, differences
 from dwh_assets.schema.layouts import created_tables, migrated_layouts, tables_named
 from dwh_assets.schema.migrations import SERIES, read_series, reverted
-from dwh_assets.schema.rebuilds import divide, holds_only_derived_rows, is_rebuildable, may_be_replaced
 from dwh_assets.schema.shapes import shapes
-from dwh_assets.upkeep.migrate import apply_pending_uncommitted
+from dwh_assets.upkeep.migrate import apply_pending_uncommitted, reverted_migrations
 from resources.errors import UsageError
 from resources.postgres.session import Session
 
@@ -37,7 +37,7 @@ def write_drafts(project: Project, name: str) -> Iterator[Path]:
     folder = own_sql(project.settings) / "migrations"
     for engine, find_steps in (("greenplum", _warehouse_steps), ("clickhouse", clickhouse_steps)):
         if found := find_steps(project):
-            yield _write(folder / engine, words, found)
+            yield _write(folder / engine, words, found, reverted_migrations(project))
 
 
 def _warehouse_steps(project: Project) -> list[Step]:
@@ -46,20 +46,21 @@ def _warehouse_steps(project: Project) -> list[Step]:
         apply_pending_uncommitted(project, session)
         tables = [table for table in described(catalog, session).of_kind(WarehouseTable) if table.is_stored]
         _, found = divide(list(differences(session, tables)), partial(may_be_replaced, session, catalog))
-        # Other environments may lack a table that only a sync has made, so its first migration starts it afresh.
-        unmade = {d.name for d in found if d.column} - created_tables(catalog.folder)
-        adopted = [t for t in tables if t.name in unmade and holds_only_derived_rows(session, t.name)]
-        found = [*(Difference(t, t.name) for t in adopted), *(d for d in found if d.table not in adopted)]
+        # A table that a sync made, and that now keeps rows, is missing in a new environment until a migration makes it.
+        made = {*created_tables(catalog.folder), *(d.name for d in found if not d.column)}
+        laid_out = [table for table in tables if not is_rebuildable(table, catalog)]
+        adopted = {table.name: Difference(table, table.name) for table in laid_out if table.name not in made}
         # Such a table was loaded from its present file, or changed by a migration that other environments never had.
         loaded_from, is_reverted = loaded_versions(session), bool(reverted(session, catalog.folder))
-        unlike_others = {table.name for table in tables if is_reverted or loaded_from.get(table.name) == table.version}
+        unlike_others = {
+            t.name for t in tables if is_reverted or t.name in adopted or loaded_from.get(t.name) == t.version
+        }
         layouts, dropped = migrated_layouts(catalog.folder), list(_without_a_file(session, catalog))
-        laid_out = [table for table in tables if not is_rebuildable(table, catalog)]
         restored = [t.name for t in laid_out if t.name in layouts and layouts[t.name].storage != t.storage]
-        reshaped = [*(d.name for d in found if d.actual or d.table in adopted), *restored, *dropped]
+        reshaped = [*(d.name for d in found if d.actual), *restored, *dropped]
         return [
             *views.in_the_way(session, [view.name for view in catalog.of_kind(ViewTable)], reshaped),
-            *(replace(drop_table(t.name), destroys=f"the rows of {t.name}, until the next sync") for t in adopted),
+            *steps(list(adopted.values()), adopted),
             *with_layouts(list(steps(found, unlike_others)), found, laid_out, layouts),
             *map(drop_table, dropped),
         ]
@@ -81,8 +82,11 @@ def _without_a_file(session: Session, catalog: Catalog) -> Iterator[str]:
             yield shape.name
 
 
-def _write(folder: Path, words: Sequence[str], found: Sequence[Step]) -> Path:
-    number = max((migration.number for migration in read_series(folder)), default=0) + 1
+def _write(folder: Path, words: Sequence[str], found: Sequence[Step], taken: Sequence[str]) -> Path:
+    """`taken` names the applied migrations that are gone. A new file of such a name would count as edited."""
+    number = (
+        max([0, *(one.number for one in read_series(folder)), *(int(name.partition("_")[0]) for name in taken)]) + 1
+    )
     undo = list(dict.fromkeys(step.undo for step in reversed(found) if step.undo)) or ["nothing."]
     header = commented(f"Purpose: {' '.join(words)}.\nUndo: " + "\n      ".join(undo))
     path = folder / f"{number:04}_{'_'.join(words)}.sql"

@@ -10,16 +10,26 @@ WHERE refclassid = 'pg_class'::regclass AND refobjid = {{ oid }} AND deptype <> 
     AND NOT (classid = 'pg_rewrite'::regclass AND objid IN (SELECT oid FROM pg_rewrite WHERE rulename = '_RETURN'))
     AND NOT (classid = 'pg_class'::regclass AND objid IN (SELECT indexrelid FROM pg_index))
 UNION
+SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
+WHERE refclassid = 'pg_type'::regclass AND deptype = 'n' AND refobjid = (SELECT reltype FROM pg_class WHERE oid = {{ oid }})
+UNION
 SELECT 'row-level security' FROM pg_class AS c WHERE oid = {{ oid }} AND row_to_json(c) ->> 'relrowsecurity' = 'true'
 ORDER BY 1
 {% endmacro %}
 
 {% macro relation(oid) %}
 SELECT
+    relname,
     CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'table' END,
     format('%I.%I', nspname, relname),
     coalesce(' WITH (' || array_to_string(reloptions, ', ') || ')', '') || ' AS ' || pg_get_viewdef(c.oid)
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace WHERE c.oid = {{ oid }}
+{% endmacro %}
+
+{# Views of two schemas may have one name, so each is renamed. #}
+{% macro retire(one, schema) %}
+ALTER {{ one.kind }} {{ one.name }} SET SCHEMA {{ schema }};
+ALTER {{ one.kind }} {{ schema }}.{{ one.own_name | quote }} RENAME TO retired_{{ one.oid }}
 {% endmacro %}
 
 {% macro grantee(entry) %}
@@ -57,4 +67,12 @@ FROM parts WHERE pg_get_userbyid(relowner) <> current_user AND number = 0
 SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', {{ name | literal }}, {{ grantee('(entry)') }})
 FROM (SELECT relowner, aclexplode(relacl) AS entry FROM pg_class WHERE oid = {{ name | literal }}::regclass) AS entries
 WHERE (entry).grantee <> relowner
+{% endmacro %}
+
+{% macro views_that_use() %}
+SELECT DISTINCT nspname || '.' || relname
+FROM pg_attribute AS a
+JOIN pg_depend AS d ON (d.classid, d.refobjid, d.refobjsubid) = ('pg_rewrite'::regclass, a.attrelid, a.attnum)
+JOIN pg_rewrite AS r ON r.oid = d.objid JOIN pg_class AS c ON c.oid = r.ev_class JOIN pg_namespace AS n ON n.oid = relnamespace
+WHERE a.attrelid = %s::regclass AND a.attname::text = ANY(%s) ORDER BY 1
 {% endmacro %}

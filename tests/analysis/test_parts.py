@@ -8,7 +8,7 @@ from contextlib import closing
 import psycopg2
 import pytest
 
-from dwh_assets.analysis.parts import Result
+from dwh_assets.analysis.parts import TypedSelect
 from dwh_assets.analysis.plan import Input, NotUnderstoodError
 from dwh_assets.analysis.query import parse
 from dwh_assets.analysis.resolve import resolve
@@ -74,7 +74,7 @@ def follow(cursor, seed):
     except (psycopg2.errors.FeatureNotSupported, psycopg2.errors.InvalidColumnReference, psycopg2.errors.SyntaxError):
         return ["refused by the server"]
     plan = resolve(parse(select.sql), INPUTS)
-    result = Result(plan, types)
+    result = TypedSelect(plan, types)
     return [change_and_follow(scratch, result, stored, typed) for _ in range(3)]
 
 

@@ -85,3 +85,17 @@ def test_a_table_that_lacks_a_held_day_is_shown_as_partial(site):
     site.sync()
     assert site.rows(partial) == []
     assert site.value("SELECT count(*) FROM meta.completeness") == 6
+
+
+def test_the_sums_of_a_personal_column_are_not_shown(loaded_shop):
+    site, totals = (
+        loaded_shop,
+        "adds_up: {adds_up: {sums: [salary], to: 'SELECT 54321 AS salary FROM dm.daily LIMIT 1'}}",
+    )
+    site.write(
+        "dm.pay",
+        f"/*\nkey: [id]\ncolumns: {{salary: {{personal: true}}}}\n{totals}\n*/ SELECT 1 AS id, 98765 AS salary",
+    )
+    [failure] = site.sync()["dm.pay"].failures
+    assert "the sums of salary differ" in failure
+    assert not re.search("54321|98765", str(site.rows("SELECT message, figures, sample FROM dq.results")))

@@ -97,3 +97,21 @@ def test_a_call_of_an_unknown_function_is_found_without_a_source_or_a_migration(
     assert site.value("SELECT to_regclass('meta.migrations')") is None
     site.define()
     assert "summ(numeric) does not exist" in site.dwh("migrate", status=1).stderr
+
+
+def test_a_plan_hides_what_was_personal_and_names_a_view_in_the_way(loaded_shop):
+    site = loaded_shop
+    edit(site, "ods.orders", "day, customer,", "day, 'hidden' AS customer,")
+    edit(site, "dm.daily", "revenue", "total")
+    site.rows("CREATE VIEW dm.best AS SELECT max(revenue) FROM dm.daily")
+    shown = site.dwh("plan", status=1).stdout
+    assert "customer *** -> ***" in shown
+    assert "A column would go that dm.best uses." in shown
+
+
+def test_a_source_that_has_moved_on_or_has_another_address_fails_no_plan(loaded_shop):
+    site = loaded_shop
+    site.rows("INSERT INTO meta.facts VALUES ('database of stg.items', 'another')")
+    site.source("INSERT INTO orders VALUES (21, %s, 'c', '1'); INSERT INTO items VALUES (21, 1, 5)", DAY[4])
+    edit(site, "stg.items", "FROM items", "FROM items WHERE price > 0")
+    assert "Rows: 1 added, 0 removed" in site.dwh("plan", "--select", "stg.items").stdout

@@ -10,9 +10,11 @@ from dwh_assets.loading.outputs.warehouse import rebuild
 from dwh_assets.loading.pipeline import Pipeline
 from dwh_assets.project import Project
 from dwh_assets.upkeep.acceptance import accept_held
+from dwh_assets.upkeep.next_migration import write_drafts
 from resources.errors import DwhError, UsageError
 from resources.postgres import replacement
 from tests import shop
+from tests.conftest import database
 from tests.shop import DAY
 
 REVENUE = [212, 532, 852, 1172, 1492]
@@ -125,7 +127,7 @@ def test_a_view_that_cannot_survive_is_named_and_nothing_changes(loaded_shop):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(rebuild, "replace_table"), (replacement, "_drop"), (Pipeline, "_write_results")]
+    ("owner", "step"), [(rebuild, "replace_table"), (replacement, "_retire"), (Pipeline, "_write_results")]
 )
 def test_a_kill_at_any_step_leaves_the_old_table(loaded_shop, monkeypatch, owner, step):
     site, before, real = loaded_shop, table(loaded_shop), getattr(owner, step)
@@ -214,8 +216,14 @@ def test_a_table_that_a_sync_made_gets_a_whole_migration_once_it_keeps_history(l
     site.sync()
     site.write("mart.copy", daily(more="on_delete: keep_history"))
     site.dwh("migrate", "--draft", "history")
-    assert 'CREATE TABLE "mart"."copy"' in (site.folder / "sql/migrations/greenplum/0002_history.sql").read_text()
-    site.dwh("migrate", "--allow-data-loss")
+    assert (
+        'CREATE TABLE IF NOT EXISTS "mart"."copy"'
+        in (site.folder / "sql/migrations/greenplum/0002_history.sql").read_text()
+    )
+    site.migrate()
+    assert site.value("SELECT count(*) FROM mart.copy") == 5
+    with database(site.warehouse_dsn) as new_environment:
+        site.dwh("migrate", DWH_GREENPLUM_DSN=new_environment)
     site.sync()
     (site.folder / "sql/mart/copy.sql").unlink()
     assert "Drop it by a migration" in site.dwh("drop", "mart.copy", status=2).stderr
@@ -253,3 +261,88 @@ def test_a_second_project_is_told_that_the_warehouse_is_taken(loaded_shop, tmp_p
         (other / "sql/migrations/greenplum/0001_tables.sql").unlink()
     for command in ("migrate", "sync"):
         assert "belongs to another project" in loaded_shop.dwh(command, status=2, DWH_PROJECT=str(other)).stderr
+
+
+def test_an_index_that_cannot_survive_keeps_the_old_table(loaded_shop):
+    site, before = loaded_shop, table(loaded_shop)
+    site.rows("CREATE INDEX ON dm.daily (revenue)")
+    site.write("dm.daily", daily("total: numeric", "sum(price) AS total"))
+    with pytest.raises(DwhError, match=r"an index or a grant of dm\.daily cannot be made again"):
+        site.sync()
+    assert table(site) == before
+
+
+def test_two_tables_under_one_view_and_an_edited_view_are_swapped_together(loaded_shop):
+    site, view = loaded_shop, "/* materialized: view */ SELECT max({0}) AS {0} FROM dm.daily"
+    site.write("dm.twin", daily())
+    site.write("dm.best", view.format("revenue"))
+    site.sync()
+    site.rows(
+        "CREATE VIEW dm.both AS SELECT day FROM dm.daily JOIN dm.twin USING (day); GRANT SELECT ON dm.best TO PUBLIC"
+    )
+    for name in ("dm.daily", "dm.twin"):
+        site.write(name, daily("total: numeric", "sum(price) AS total"))
+    site.write("dm.best", view.format("total"))
+    site.sync("dm.daily", "dm.twin")
+    assert site.rows("SELECT count(*), max(total) FROM dm.both, dm.best") == [(5, 1492)]
+    site.sync()
+    assert site.value("SELECT has_table_privilege('public', 'dm.best', 'SELECT')")
+
+
+def test_a_new_column_neither_voids_an_acceptance_nor_releases_a_purge(site):
+    shop.create(site, stg__orders="checks: {is_not_last: id <> '20'}").source(
+        "INSERT INTO orders SELECT n, %s::date + n %% 3, 'c', '1' FROM generate_series(21, 60) AS n", DAY[4]
+    )
+    site.sync()
+    accept_held(Project.open(), "stg.orders", [], "It is right.")
+    site.sync()
+    path = site.folder / "sql/stg/orders.sql"
+    for column in ("note", "remark"):
+        site.source(f"ALTER TABLE orders ADD COLUMN {column} text")
+        path.write_text(
+            path.read_text()
+            .replace("columns: {", f"columns: {{{column}: text, ")
+            .replace("SELECT ", f"SELECT {column}, ")
+        )
+        if column == "note":
+            site.sync()
+            assert not site.days("held")
+            site.source("DELETE FROM orders WHERE id <= 12; DELETE FROM items WHERE order_id <= 12")
+    with pytest.raises(DwhError, match=r"(?s)old table stays.*all its 4 rows are gone"):
+        site.sync()
+    assert site.value("SELECT count(note IS NULL) FROM stg.orders") == 60
+
+
+def test_a_table_that_keeps_what_its_source_forgets_is_never_dropped_or_replaced(loaded_shop):
+    site, text = (
+        loaded_shop,
+        "source: shop\nkey: [id]\npartition: placed_at\n{}\ncolumns: {{id: integer, placed_at: timestamptz{}}}\n*/ SELECT id, placed_at{} FROM kept",
+    )
+    site.source("CREATE TABLE kept AS TABLE orders")
+    for keeps in ("", "source_keeps_days: 1"):
+        site.write("stg.kept", shop.table_file(text.format(keeps, "", "")))
+        site.sync()
+    site.source("DELETE FROM kept WHERE id <= 8")
+    site.write("stg.kept", shop.table_file(text.format("", ", customer: text", ", customer")))
+    with pytest.raises(UsageError, match="Run dwh migrate --draft"):
+        site.sync()
+    site.write("stg.kept", shop.table_file(text.format("source_keeps_days: 1", ", customer: text", ", customer")))
+    assert "DESTROYS" not in site.dwh("migrate", "--draft", "kept").stdout
+    site.migrate()
+    assert "0 removed" in site.dwh("plan").stdout
+    site.sync()
+    assert site.rows("SELECT count(*), count(customer) FROM stg.kept") == [(20, 12)]
+
+
+def test_a_draft_does_not_take_the_name_of_a_reverted_migration(loaded_shop):
+    site, good = loaded_shop, (loaded_shop.folder / "sql/ods/orders.sql").read_text()
+    for kind in ("integer", "bigint"):
+        site.write(
+            "ods.orders",
+            good.replace("columns: {", f"columns: {{one: {kind}, ").replace("SELECT ", "SELECT 1 AS one, "),
+        )
+        [path] = write_drafts(Project.open(), "add_one")
+        site.migrate()
+        site.sync()
+        path.unlink()
+    assert (path.name, site.value("SELECT pg_typeof(one)::text FROM ods.orders")) == ("0003_add_one.sql", "bigint")

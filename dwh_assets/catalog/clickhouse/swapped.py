@@ -47,7 +47,7 @@ class SwappedTable(ClickHouseTable):
     @property
     def store(self) -> Store:
         return Store(
-            self.moved_to or self.name, self.types, self.key, self.day_sql, hashed(self.header.sharded_by or self.key)
+            self.built_in or self.name, self.types, self.key, self.day_sql, hashed(self.header.sharded_by or self.key)
         )
 
     @property

@@ -15,7 +15,7 @@ from dwh_assets.catalog.table import SourceTable
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
 from dwh_assets.loading.inputs.parents import days_needed
-from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.input import LoadPlan, Measured
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.pipeline import Entry
@@ -24,12 +24,13 @@ from dwh_assets.loading.scope import EVERYTHING, Scope
 from dwh_assets.loading.selector import Selector
 from dwh_assets.loading.state import results
 from dwh_assets.loading.state.ledger import Day, Ledger, write_databases
+from dwh_assets.schema.drift import columns_of
 from resources.engines import Engines
 from resources.errors import DwhError
 from resources.masking import MASK
 from resources.postgres.session import Session
-from resources.source import SOURCE_DAY, BadText, Fingerprint, total
-from resources.sql import NO_DAY, Statements, listed
+from resources.source import SOURCE_DAY, SOURCE_HASH, BadText, Fingerprint, total
+from resources.sql import NO_DAY, Statements, listed, relation
 
 SQL = Statements(__file__)
 
@@ -50,24 +51,25 @@ class Extract:
     # The rows of each day that stay although the source has forgotten them.
     _kept: dict[date, int] = field(init=False, default_factory=dict)
 
-    def plan(self, writer: Writer) -> Plan:
+    def plan(self, writer: Writer) -> LoadPlan:
         table, chosen, version = (
             self.table,
             self.request.days_of(self.table),
             self.ledger.table(self.table.name).version,
         )
-        self.detector.total(table)
         # A row gets its day from its parent, so that day is published only after the parent's.
         parent = table.header.dated_through
         waits_for = dict.fromkeys(self.backlog.outdated_days(parent), parent) if parent else {}
         if version != table.version and (version or not chosen):
-            return Plan(EVERYTHING, waits_for)
+            return LoadPlan(EVERYTHING, waits_for)
         outdated = self.detector.changed_days(table).union(self.ledger.unpublished_days(table.name))
         due = chosen or outdated | self.ledger.days_to_redo(table.name) | self._days_off_trend()
         if chosen and table.day:
             due |= days_needed(table, self.request, self.catalog, self.detector)
-        return Plan(
-            Scope().with_days(self.backlog.days_for_rules(table) | due, table.day), waits_for, other_days=outdated
+        return LoadPlan(
+            Scope().with_days(self.backlog.days_for_rules(table) | due, table.day),
+            waits_for,
+            days_changed_in_source=outdated,
         )
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
@@ -86,18 +88,16 @@ class Extract:
         table, today = self.table, self.engines.settings.today()
         # Rows that add up to the source's total are the whole source, which then need not be scanned for its days.
         days = subject.census if total(subject.census) == self.detector.total(table) else self.detector.days(table)
-        if subject.expected and (forgotten := self.detector.last_forgotten_day(table)):
+        if subject.is_audit and (forgotten := self.detector.last_forgotten_day(table)):
             # Of such a day, an audit expects the rows that the source still has, and takes the others as they are.
             writer.session.execute(SQL.expect_forgotten(table, forgotten))
             days = {**days, **{day: rows for day, rows in subject.census.items() if NO_DAY < day <= forgotten}}
         figures = SourceFigures(days, self.ledger.rows(table.name), today)
-        if table.moved_to:
-            figures = self._with_fewer_rows(figures)
-        elif not subject.expected and not candidate.in_place:
+        if not subject.is_audit and figures.published_rows and (table.built_in or not candidate.in_place):
             figures = self._with_losses(writer, candidate, subject, figures)
         if NoOrphans.name in subject.doubtful:
             subject = self._with_other_spellings(writer.session, subject)
-        is_sync = table.day and not self.request.days and not subject.expected
+        is_sync = table.day and not self.request.days and not subject.is_audit
         empty = self._days_up_to_last(subject.days, days) - self.ledger.days(table.name).keys() if is_sync else set()
         return Measured(replace(subject, source=figures, days=subject.days | empty))
 
@@ -110,7 +110,7 @@ class Extract:
             if isinstance(one, SourceTable)
         }
         query = ByHand(self.catalog, table, on_source[table.name], on_source).query(finding, on_source[table.name])
-        if subject.expected:
+        if subject.is_audit:
             awaits = self.backlog.awaited_in_audit(table, finding)
         elif isinstance(finding.check, NoOrphans):
             awaits = self._late_parents(writer, subject, finding)
@@ -126,15 +126,15 @@ class Extract:
             days[day] = replace(days[day], source=source, parents=parents)
         for day in self._kept.keys() & entry.rebuilt:
             days[day] = replace(days[day], rows=days[day].rows + self._kept[day])
-        name, also = self.table.name, list(entry.also)
-        # Until every day has come from the new database, the days that remain are still compared as foreign.
+        name, also = self.table.name, list(entry.extra_writes)
+        # Until every day has come from the new database, the old one stays on record, so the rest is held too.
         is_whole = not self.request.days and not set(entry.judged).difference(entry.rebuilt)
-        if self.ledger.database_of(name) is None or (is_whole and self._is_foreign):
+        if self.ledger.database_of(name) is None or (is_whole and self._is_from_other_database):
             also.append(partial(write_databases, {name: self.detector.database(self.table)}))
-        return replace(entry, days=days, also=also)
+        return replace(entry, days=days, extra_writes=also)
 
     @property
-    def _is_foreign(self) -> bool:
+    def _is_from_other_database(self) -> bool:
         return self.ledger.database_of(self.table.name) not in (None, self.detector.database(self.table))
 
     def _with_losses(
@@ -142,29 +142,30 @@ class Extract:
     ) -> SourceFigures:
         """Adds what the load would delete or overwrite. Rows that the source has forgotten by age are not deleted."""
         table, session, self._kept = self.table, writer.session, {}
-        if candidate.vanished:
-            if forgotten := self.detector.last_forgotten_day(table):
-                self._kept = dict(session.rows(SQL.keep_forgotten(table, forgotten)))
-            lost = session.rows(SQL.lost(min(figures.days.keys() - {NO_DAY}, default=date.max)))
+        old, vanished, compared = "prior", "vanished", [SOURCE_HASH]
+        if candidate.in_place:
+            # The table is being built anew, so its old rows are in the published one, in that one's columns.
+            old, had = relation(table.name), columns_of(session, table.name)
+            if not had.keys() >= set(table.key):
+                fewer = figures.published_rows - total(figures.days).rows if had else 0
+                return replace(figures, gone={NO_DAY: fewer} if fewer > 0 else {})
+            vanished, compared = (
+                SQL.not_among(table, old, candidate.rows),
+                [n for n in table.header.columns if n in had],
+            )
+        elif candidate.vanished and (forgotten := self.detector.last_forgotten_day(table)):
+            self._kept = dict(session.rows(SQL.keep_forgotten(table, forgotten)))
+        if candidate.vanished or candidate.in_place:
+            lost = session.rows(
+                SQL.lost(vanished, candidate.rows, min(figures.days.keys() - {NO_DAY}, default=date.max))
+            )
             figures = replace(figures, gone={d: n for d, n, _ in lost}, aged={d: n for d, _, n in lost if n})
-        if self._is_foreign and figures.published_rows:
-            changed = session.value(SQL.changed(table)) + sum(figures.gone.values())
+        if self._is_from_other_database:
+            changed = session.value(SQL.changed(table, candidate.rows, old, compared)) + sum(figures.gone.values())
             chosen = sum(self.ledger.days(table.name).get(day, Day()).rows for day in subject.days)
             of = chosen if self.request.days else figures.published_rows
-            figures = replace(figures, foreign_change=(changed, of) if of else (0, 0))
+            figures = replace(figures, change_by_other_database=(changed, of) if of else (0, 0))
         return figures
-
-    def _with_fewer_rows(self, figures: SourceFigures) -> SourceFigures:
-        """A table that is built anew has no old rows to compare with, so its losses are told from the counts."""
-        known = self.ledger.days(self.table.name)
-        more = {
-            day: figures.days.get(day, Fingerprint()).rows - known.get(day, Day()).rows
-            for day in {*known, *figures.days}
-        }
-        if (NO_DAY in known) != (NO_DAY in figures.days):
-            more = {NO_DAY: sum(more.values())}
-        foreign = (figures.published_rows, figures.published_rows) if self._is_foreign else (0, 0)
-        return replace(figures, gone={day: -rows for day, rows in more.items() if rows < 0}, foreign_change=foreign)
 
     def _with_other_spellings(self, session: Session, subject: Subject) -> Subject:
         """A reference holds if the source finds the two keys equal, as it does `North` and `north` of type citext."""

@@ -6,17 +6,23 @@ SELECT src_date, count(*) FROM kept GROUP BY 1
 {% endmacro %}
 
 {# By day, the keys that are gone, and those of them that are older than the source's oldest row. #}
-{% macro lost(first_day) %}
+{% macro lost(vanished, staged, first_day) %}
 SELECT {{ 'src_date' | day_of('v') }}, count(*), count(CASE
     WHEN v.src_date < {{ first_day | literal }} OR v.src_created_at_ts < oldest.moment AND v.src_date IS NOT NULL THEN 1
 END)
-FROM vanished AS v, (SELECT min(src_created_at_ts) AS moment FROM stage WHERE src_date = {{ first_day | literal }}) AS oldest
+FROM {{ vanished }} AS v, (SELECT min(src_created_at_ts) AS moment FROM {{ staged }} WHERE src_date = {{ first_day | literal }}) AS oldest
 GROUP BY 1
 {% endmacro %}
 
-{% macro changed(table) %}
-SELECT count(*) FROM stage AS s
-WHERE NOT EXISTS (SELECT 1 FROM prior AS p WHERE {{ table.key | matched('p', 's') }} AND p.src_hash = s.src_hash)
+{% macro not_among(table, old, staged) %}
+(SELECT * FROM {{ old }} AS o WHERE NOT EXISTS (SELECT 1 FROM {{ staged }} AS s WHERE {{ table.key | matched('s', 'o') }}))
+{% endmacro %}
+
+{% macro changed(table, staged, old, columns) %}
+SELECT count(*) FROM {{ staged }} AS s WHERE NOT EXISTS (
+    SELECT 1 FROM {{ old }} AS p
+    WHERE {{ table.key | matched('p', 's') }} AND ROW({{ columns | listed('p') }})::text = ROW({{ columns | listed('s') }})::text
+)
 {% endmacro %}
 
 {% macro no_spellings(on) %}

@@ -11,7 +11,7 @@ from asset_checks.check import Finding
 from asset_checks.subject import Staging, Subject
 from dwh_assets.catalog.frames import FrameTable
 from dwh_assets.loading.backlog import Backlog
-from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.input import LoadPlan, Measured
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.pipeline import Entry
 from dwh_assets.loading.request import Request
@@ -34,7 +34,7 @@ class Frame:
     backlog: Backlog
     _replaced: frozenset[date] = frozenset()
 
-    def plan(self, writer: Writer) -> Plan:
+    def plan(self, writer: Writer) -> LoadPlan:
         table, session, chosen = self.table, writer.session, self.request.days
         self._take_in(session, self.request.frames[table.name])
         days = frozenset(day for (day,) in session.rows(f"SELECT DISTINCT {day_of(table.day, 'r')} FROM frame AS r"))
@@ -42,13 +42,13 @@ class Frame:
             if not days and self.backlog.ledger.rows(table.name):
                 raise UsageError("the DataFrame is empty, and would replace all its rows. Nothing is published.")
             self._replaced = frozenset({NO_DAY})
-            return Plan(EVERYTHING)
+            return LoadPlan(EVERYTHING)
         if chosen and (others := days - chosen):
             on = "without a day" if min(others) == NO_DAY else f"on {min(others)}"
             raise UsageError(f"the DataFrame has rows {on}, which is not among `days`. Nothing is published.")
         # Rows without a day that were held belong to an earlier DataFrame, and no later one could name them.
         self._replaced = days | chosen | (self.backlog.ledger.unpublished_days(table.name).keys() & {NO_DAY})
-        return Plan(Scope(days=self._replaced))
+        return LoadPlan(Scope(days=self._replaced))
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
         """A further day that the load takes up, such as one that a key has left, keeps its other rows."""
@@ -63,7 +63,7 @@ class Frame:
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
         """No query can find rows that were only in the DataFrame."""
-        awaited = self.backlog.awaited_in_audit if subject.expected else self.backlog.awaited
+        awaited = self.backlog.awaited_in_audit if subject.is_audit else self.backlog.awaited
         return replace(finding, awaits=awaited(self.table, finding))
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:

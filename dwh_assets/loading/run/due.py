@@ -42,7 +42,7 @@ def unreadable_extracts(turn: Turn, names: Collection[str]) -> dict[str, DwhErro
 
 
 def _note_moved_sources(turn: Turn, current: Collection[str]) -> None:
-    """An extract that equals its source has nothing to fear from that database, even if it is a new one."""
+    """Records the source database of each extract that already equals it, so that a failover holds nothing later."""
     extracts = (
         t for t in turn.catalog.of_kind(SourceTable) if t.name in current and not turn.ledger.unpublished_days(t.name)
     )

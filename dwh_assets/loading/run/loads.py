@@ -25,7 +25,7 @@ from dwh_assets.loading.outputs.clickhouse.copy import Copy
 from dwh_assets.loading.outputs.clickhouse.summary import Summary
 from dwh_assets.loading.outputs.warehouse.input import Input
 from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
-from dwh_assets.loading.outputs.warehouse.rebuild import Rebuild, set_aside
+from dwh_assets.loading.outputs.warehouse.rebuild import Rebuild, with_place_for
 from dwh_assets.loading.outputs.warehouse.unstored import UnstoredLoad
 from dwh_assets.loading.outputs.warehouse.writer import Writer
 from dwh_assets.loading.pipeline import Pipeline
@@ -34,6 +34,7 @@ from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state.coverage import covered_until
 from dwh_assets.loading.wording import where
 from resources.errors import DwhError, UsageError
+from resources.postgres.replacement import drop_retired
 from resources.warehouse import lock_until_commit
 
 _ON_CLICKHOUSE: dict[type[Table], type[ClickHouseLoad[Any]]] = {
@@ -64,24 +65,22 @@ def is_due(turn: Turn, table: Table, ask_sources: bool = True) -> bool:
 def load_table(turn: Turn, table: Table, request: Request) -> Outcome:
     """Does what is due and the chosen days or, if the request asks for that, audits the table."""
     if table.name in request.audits:
-        if turn.ledger.table(table.name).version != table.version:
+        if not turn.ledger.is_current(table):
             return Outcome(notes=(f"{table.name} is not checked: it has not been loaded from its present file.",))
     elif isinstance(table, FrameTable):
         if table.name not in request.frames:
             return _without_frame(turn, table, request)
     elif not request.days and not is_due(turn, table):
         return Outcome()
-    elif stale := [name for name in request.rebuilds.intersection(table.reads) if _awaits_rebuild(turn, name)]:
+    elif stale := [
+        name for name in request.rebuilds.intersection(table.reads) if not turn.ledger.is_current(turn.catalog[name])
+    ]:
         raise DwhError(f"it reads {stale[0]}, which has not been built from its present file. {_LOAD_IT_FIRST}")
     elif isinstance(table, SelectTable | UnstoredTable):
         return _load_days_of_inputs(turn, table, request)
     elif isinstance(table, SourceTable):
         return after_giving_way(lambda: _in_warehouse(turn, table, request))
     return (_in_warehouse if isinstance(table, WarehouseTable) else _on_clickhouse)(turn, table, request)
-
-
-def _awaits_rebuild(turn: Turn, name: str) -> bool:
-    return turn.ledger.table(name).version != turn.catalog[name].version
 
 
 def _without_frame(turn: Turn, table: FrameTable, request: Request) -> Outcome:
@@ -125,10 +124,10 @@ def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
     with turn.pool.session(warehouse.dialect.load_settings | settings) as session:
         # The turn keeps other runs out. This lock also outwaits the last commit of a run that was killed.
         lock_until_commit(session, table.name)
-        turn.ledger.forget(table.name)
+        turn.ledger.reread(table.name)
         digests = {} if table.name in request.audits else turn.outside.begin_load(table, session)
         is_rebuilt = table.name in request.rebuilds
-        catalog = set_aside(turn.catalog, table, session.exists(table.relation)) if is_rebuilt else turn.catalog
+        catalog = with_place_for(turn.catalog, table, session.exists(table.relation)) if is_rebuilt else turn.catalog
         target = catalog.get(table.name, WarehouseTable)
         pipeline = Pipeline(target, request, catalog, turn.ledger, session, digests)
         if isinstance(table, UnstoredTable):
@@ -136,6 +135,8 @@ def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
         writer = Writer(session, target, request.run_id)
         parts = target, request, catalog, turn.ledger, turn.outside, input_of(turn, catalog, target, request), writer
         outcome = pipeline.run(Rebuild(*parts, warehouse) if is_rebuilt else WarehouseLoad(*parts))
+        if is_rebuilt:
+            drop_retired(session)
         if writer.is_analyzed:
             session.vacuum([table.relation])
         return outcome
@@ -154,9 +155,9 @@ def input_of(turn: Turn, catalog: Catalog, table: WarehouseTable, request: Reque
 
 
 def _on_clickhouse(turn: Turn, table: Table, request: Request) -> Outcome:
-    turn.ledger.forget(table.name)
+    turn.ledger.reread(table.name)
     if table.name in request.rebuilds:
-        table = replace(table, moved_to=f"{table.name}_next_{table.version}")
+        table = replace(table, built_in=f"{table.name}_next_{table.version}")
     load = _ON_CLICKHOUSE[type(table)](table, request, turn.catalog, turn.ledger, turn.backlog, turn.engines)
     with load.connected():
         return Pipeline(table, request, turn.catalog, turn.ledger).run(load)

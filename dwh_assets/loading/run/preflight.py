@@ -5,15 +5,17 @@ from functools import partial
 
 from dwh_assets.catalog.clickhouse.messages import MessageTable
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.catalog.table import Table, WarehouseTable
 from dwh_assets.loading.edits import select_on_record
+from dwh_assets.loading.rebuilds import divide, may_be_replaced, with_other_layout
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state import migrated, pairing
 from dwh_assets.schema.clickhouse import drift as clickhouse_drift
 from dwh_assets.schema.draft import missing_layers
 from dwh_assets.schema.drift import differences, refuse_drift, refuse_misread_money
-from dwh_assets.schema.rebuilds import divide, is_rebuildable, may_be_replaced, with_other_layout
 from resources.errors import UsageError
+from resources.postgres.replacement import drop_retired
 from resources.sql import quote
 
 
@@ -28,7 +30,7 @@ def tables_to_rebuild(turn: Turn, names: Collection[str]) -> frozenset[str]:
         rebuilds |= _in_clickhouse(
             turn, needed.union(table.reject_tables(catalog.by_name)[0].name for table in parsers)
         )
-    for name in (name for name in rebuilds if turn.ledger.table(name).version == catalog[name].version):
+    for name in (name for name in rebuilds if turn.ledger.is_current(catalog[name])):
         with turn.ledger.writing(name) as session:
             migrated.mark_for_rebuild(session, name)
     return frozenset(rebuilds)
@@ -41,11 +43,12 @@ def _in_warehouse(turn: Turn, tables: Sequence[WarehouseTable]) -> set[str]:
         rebuilds, left = divide(found, is_mended)
         refuse_drift("The schema", left)
         refuse_misread_money(session, tables)
-        edited = (table for table in tables if turn.ledger.table(table.name).version != table.version)
+        edited = (table for table in tables if not turn.ledger.is_current(table))
         rebuilds |= {table.name for table in with_other_layout(session, edited) if is_mended(table)}
         for layer in missing_layers(found):
             session.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(layer)}")
         session.commit()
+        drop_retired(session)
     return rebuilds
 
 

@@ -24,7 +24,7 @@ from resources.warehouse import lock_until_close
 
 @dataclass(frozen=True)
 class Turn:
-    """What the runs of one turn share."""
+    """What the runs share that one process makes while it has the warehouse's lock."""
 
     catalog: Catalog
     engines: Engines
@@ -42,7 +42,7 @@ class Turn:
 def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = lambda: None) -> Iterator[Turn]:
     with engines.warehouse.session() as session:
         lock_until_close(session, "turn", on_wait)
-        with _opened(catalog, engines, session, patient=False) as turn:
+        with _opened(catalog, engines, session, waits_for_refresh=False) as turn:
             note_lineage(turn.ledger, catalog)
             # The embedded server stands in for one that has the roles.
             if (unknown := apply_grants(session, catalog)) and engines.settings.greenplum_dsn:
@@ -58,7 +58,7 @@ def take_turn(catalog: Catalog, engines: Engines, on_wait: Callable[[], None] = 
 
 
 @contextmanager
-def read_only_turn(catalog: Catalog, engines: Engines, is_plan: bool = False) -> Iterator[Turn]:
+def view_without_lock(catalog: Catalog, engines: Engines, is_plan: bool = False) -> Iterator[Turn]:
     """The same view without the lock, for those who load nothing. A plan does without the project's migrations."""
     with engines.warehouse.session() as session, _opened(catalog, engines, session, True, is_plan) as turn:
         yield turn
@@ -66,7 +66,7 @@ def read_only_turn(catalog: Catalog, engines: Engines, is_plan: bool = False) ->
 
 @contextmanager
 def _opened(
-    catalog: Catalog, engines: Engines, session: Session, patient: bool, is_plan: bool = False
+    catalog: Catalog, engines: Engines, session: Session, waits_for_refresh: bool, is_plan: bool = False
 ) -> Iterator[Turn]:
     refuse_other_project(session, catalog)
     pending = pending_in_warehouse(session, catalog.folder)
@@ -83,7 +83,7 @@ def _opened(
     with ExitStack() as cleanup:
         detector = ChangeDetector(catalog, engines, ledger, cleanup)
         pool = cleanup.enter_context(closing(Pool(engines.warehouse, settings.workers)))
-        outside = Outside(catalog, ledger, engines.warehouse, patient)
+        outside = Outside(catalog, ledger, engines.warehouse, waits_for_refresh)
         yield Turn(
             catalog, engines, ledger, detector, outside, Backlog(catalog, ledger, detector, outside), pool, cleanup
         )

@@ -53,7 +53,7 @@ def unseen(ledger: Ledger, name: str, reader: str) -> Change:
 
 
 def is_logged(session: Session, table: WarehouseTable, after: int, change: Change) -> bool:
-    """A publish logs its rows only if some table file reads them, and one may have been away at the time."""
+    """Whether the log has every row of the change. Rows are not logged while no table file reads them."""
     log = log_of(table)
     logged = session.exists(log) and session.value(f"SELECT count(*) FROM {log} WHERE _seq > {after} AND _sign <> 0")
     return bool(logged == change.rows + change.updated)

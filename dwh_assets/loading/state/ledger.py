@@ -9,6 +9,7 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Any, Literal
 
+from dwh_assets.catalog.table import Table
 from resources.postgres.session import Server, Session
 from resources.source import Fingerprint
 from resources.warehouse import lock_until_commit
@@ -101,6 +102,10 @@ class Ledger:
                 self._tables = {name: TableRecord(*record) for name, *record in rows}
             return self._tables.get(name, TableRecord())
 
+    def is_current(self, table: Table) -> bool:
+        """Whether the table was last loaded from its present file."""
+        return self.table(table.name).version == table.version
+
     def loaded_tables(self) -> set[str]:
         return {name for (name,) in self.read("SELECT table_name FROM meta.tables WHERE version IS NOT NULL")}
 
@@ -183,13 +188,13 @@ class Ledger:
             with opened as session, bookkeeping(session):
                 yield session
         finally:
-            self.forget(name)
+            self.reread(name)
 
     def vacuum(self) -> None:
         if self._has_written:
             self._session.vacuum(_REWRITTEN)
 
-    def forget(self, name: str | None = None) -> None:
+    def reread(self, name: str | None = None) -> None:
         """Makes it read that table's records again or, without a name, every table's."""
         with self._guard:
             self._tables = None

@@ -10,6 +10,12 @@ def loaded_versions(session: Session) -> dict[str, str]:
     return dict(session.rows(loaded)) if session.exists("meta.tables") else {}
 
 
+def was_unrebuildable(session: Session, name: str) -> bool:
+    """Whether the file that the table was last loaded from made it keep what no sync can rebuild."""
+    recorded = "SELECT 1 FROM meta.facts WHERE name = %s AND value = ''"
+    return session.exists("meta.facts") and bool(session.rows(recorded, [f"select of {name}"]))
+
+
 def mark_for_rebuild(session: Session, name: str) -> None:
     """Gives the table a version that no table file has, so that the next sync rebuilds it."""
     session.execute("UPDATE meta.tables SET version = 'migrated' WHERE table_name = %s", [name])
@@ -20,4 +26,5 @@ def forget_dropped(session: Session, name: str) -> None:
     session.execute("UPDATE meta.tables SET version = NULL WHERE table_name = %s", [name])
     for records in ("meta.days", "meta.publishes", "meta.errors", "dq.results", "dq.rejects"):
         session.execute(f"DELETE FROM {records} WHERE table_name = %s", [name])
+    session.execute("DELETE FROM meta.facts WHERE name = %s", [f"select of {name}"])
     session.execute(f"DROP TABLE IF EXISTS changes.{quote(name)}")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.clickhouse.table import ClickHouseTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.schema.clickhouse.drift import RECORD, differences, objects, pending_in_clickhouse
 from dwh_assets.schema.clickhouse.losses import destructive
 from dwh_assets.schema.consent import Consent
 from dwh_assets.schema.draft import Step, by_table, missing_layers
 from dwh_assets.schema.drift import Difference
 from dwh_assets.schema.migrations import Migration
-from dwh_assets.schema.rebuilds import is_rebuildable
 from resources.clickhouse.cluster import refuse_other_cluster, run_ddl
 from resources.clickhouse.session import ClickHouseError, ClickHouseSession
 from resources.clickhouse.sql import listed, literal, quote, statements

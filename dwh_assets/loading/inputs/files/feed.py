@@ -15,7 +15,7 @@ from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.files.archive import SQL as ARCHIVE_SQL
 from dwh_assets.loading.inputs.files.archive import Archive, archive_of
 from dwh_assets.loading.inputs.files.deliveries import Delivery, complete, deliveries, is_untried
-from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.input import LoadPlan, Measured
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import Candidate, Writer
 from dwh_assets.loading.pipeline import Entry
@@ -47,7 +47,7 @@ class Feed:
         self._look()
         return self._records != self._on_record or bool(complete(self._untried()))
 
-    def plan(self, writer: Writer) -> Plan:
+    def plan(self, writer: Writer) -> LoadPlan:
         """Takes in every new file, also in a backfill: a key may have moved between a chosen day and any other."""
         table, checks = self.table, {check.name: check for check in checks_of(self.table, self.catalog)}
         self._look()
@@ -60,7 +60,7 @@ class Feed:
         ]
         due = self.ledger.days_to_redo(table.name) | self.backlog.days_for_rules(table) | self.request.days_of(table)
         scope = EVERYTHING if days is None else Scope().with_days(days | due, table.day)
-        return Plan(scope.with_days([NO_DAY] if held else [], table.day), findings=held)
+        return LoadPlan(scope.with_days([NO_DAY] if held else [], table.day), findings=held)
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
         writer.stage(Archive(writer.session, self.table).rows(scope))
@@ -70,7 +70,7 @@ class Feed:
         """Adds the empty days that lie between two days with rows, so that they count as loaded."""
         known = self.ledger.days(self.table.name)
         filled = {*(day for day, record in known.items() if record.rows), *subject.census} - {NO_DAY}
-        if not filled or subject.expected:
+        if not filled or subject.is_audit:
             return Measured(subject)
         first, last = max(min(filled), self.settings.first_day()), min(max(filled), self.settings.today())
         empty = {first + timedelta(n) for n in range((last - first).days)} - known.keys()
@@ -78,7 +78,7 @@ class Feed:
 
     def explain(self, writer: Writer, subject: Subject, finding: Finding) -> Finding:
         """Adds to a finding its files and rows, what its day waits for, and a query that finds the rows again."""
-        table, is_audit = self.table, bool(subject.expected)
+        table, is_audit = self.table, subject.is_audit
         built = f"({ARCHIVE_SQL.newest(table, archive_of(table), 'true')})"
         places = [f"row {row['src_row']} of {row['src_file']}" for row in finding.sample if row.get("src_file")]
         hint = f"See {', '.join(places[:3])}." if places else ""
@@ -90,7 +90,11 @@ class Feed:
 
     def complete(self, entry: Entry, subject: Subject) -> Entry:
         changed = {name: record for name, record in self._records.items() if record != self._on_record.get(name)}
-        return replace(entry, notes=self._notes, also=[*entry.also, partial(write_records, self.table.name, changed)])
+        return replace(
+            entry,
+            notes=self._notes,
+            extra_writes=[*entry.extra_writes, partial(write_records, self.table.name, changed)],
+        )
 
     def _path(self, name: str) -> str:
         return f"{self.table.header.feed}/{self._found[name].data.name}"
@@ -127,7 +131,7 @@ class Feed:
     def _take_in(self, session: Session) -> set[date] | None:
         """Reads the new files into the archive. Returns the days to rebuild, or None for the whole table."""
         table, archive, found = self.table, Archive(session, self.table), complete(self._untried())
-        is_redefined, is_new = self.ledger.table(table.name).version != table.version, not archive.exists
+        is_redefined, is_new = not self.ledger.is_current(table), not archive.exists
         if is_new and (found or session.rows(f"SELECT 1 FROM {table.relation} LIMIT 1")):
             kept = {name: FileRecord(state="loaded", records=rows) for name, rows in archive.create().items()}
             self._records = kept | self._records

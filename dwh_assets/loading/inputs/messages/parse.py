@@ -49,7 +49,7 @@ class Parse(ClickHouseLoad[MessageTable]):
     def _rejects(self) -> RejectTable:
         return self.table.reject_tables(self.catalog.by_name)[0]
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         name, record = self.table.name, self.ledger.table(self.table.name)
         self._due, self._notes = due, _ = self._plan()
         stored = self.session.value(f"SELECT count() FROM {self.table.store.dist}") if due else 0
@@ -59,7 +59,7 @@ class Parse(ClickHouseLoad[MessageTable]):
         self._fates = self._parse(due, self._again, stored) if due else {}
         return Checked(self._check_staged(due, self._fates) if due else [])
 
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         days, change, findings = dict[date, Day](), Change(), list[Finding]()
         if good := [arrival for arrival in self._due if arrival.day not in verdict.unpublished]:
             self._insert(good, self._fates, literal(self.request.run_id))
@@ -69,9 +69,9 @@ class Parse(ClickHouseLoad[MessageTable]):
         self.written = Entry(change, days, judged=days, rebuilt=days, notes=self._notes)
         return findings
 
-    def entry(self, verdict: Verdict) -> Entry:
+    def finish(self, verdict: Verdict) -> Entry:
         done = {a.at: _tally(self._fates[stamp(a.at)]) for a in self._due if a.day not in verdict.unpublished}
-        return replace(super().entry(verdict), also=[partial(message_files.end_parses, self.table.name, done)])
+        return replace(super().finish(verdict), extra_writes=[partial(message_files.end_parses, self.table.name, done)])
 
     def audit(self) -> Checked:
         recorded = {day: record.rows for day, record in self.ledger.days(self.table.name).items()}

@@ -45,7 +45,7 @@ class RawLines(ClickHouseLoad[RawTable]):
         new, _, gone = self._look()
         return bool(new or gone)
 
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         name = self.table.name
         self._undo(message_files.abandoned(self.ledger, name))
         self.expire()
@@ -73,7 +73,7 @@ class RawLines(ClickHouseLoad[RawTable]):
         also = [partial(message_files.end_arrival, name, moment, total, files)]
         # A file that was refused before keeps its day held, and no longer stops the run that brings other files.
         is_refused = any(record.state == "refused" for record in records)
-        self.written = Entry(change, days, judged=days, rebuilt=days, stops_dependants=is_refused, also=also)
+        self.written = Entry(change, days, judged=days, rebuilt=days, stops_dependants=is_refused, extra_writes=also)
         return findings
 
     def audit(self) -> Checked:

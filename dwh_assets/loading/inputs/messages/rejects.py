@@ -13,7 +13,7 @@ from resources.source import Fingerprint
 
 
 class Rejects(ClickHouseLoad[RejectTable]):
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         self.expire()
         parser, known = self.table.header.rejects_of, self.ledger.days(self.table.name)
         news = unseen(self.ledger, parser, self.table.name)

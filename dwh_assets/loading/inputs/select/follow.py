@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dwh_assets.analysis.dependencies import Dependencies
 from dwh_assets.analysis.lineage import lineage
-from dwh_assets.analysis.parts import Part, Result
+from dwh_assets.analysis.parts import Part, TypedSelect
 from dwh_assets.analysis.plan import NotUnderstoodError, Plan
 from dwh_assets.analysis.query import parse
 from dwh_assets.catalog.catalog import Catalog
@@ -37,7 +37,7 @@ WHERE (
 
 
 @dataclass(frozen=True)
-class Follower:
+class ScopeFinder:
     session: Session
     catalog: Catalog
     ledger: Ledger
@@ -85,7 +85,7 @@ class Follower:
         changed[self.table.name] = scratch.keep(change_log.net_rows(self.table, own_changes, True)).relation
         days = set()
         for part in self._parts(result, scratch, changed, changed):
-            bad = f"({result.select(result.plan, part, scratch)}) AS q WHERE {part.holds('q')}"
+            bad = f"({result.select(result.plan, part, scratch)}) AS q WHERE {part.condition('q')}"
             days |= {day for (day,) in self.session.query(f"SELECT DISTINCT {day_of(self.table.day, 'q')} FROM {bad}")}
         return days
 
@@ -102,7 +102,7 @@ class Follower:
         return changed
 
     def _parts(
-        self, result: Result, scratch: Scratch, changed: Mapping[str, str], updated: Collection[str]
+        self, result: TypedSelect, scratch: Scratch, changed: Mapping[str, str], updated: Collection[str]
     ) -> list[Part]:
         plan = result.plan
         foreign = self.session.rows(_NOT_PLAIN, [sorted(plan.foreign_functions)]) if plan.foreign_functions else []
@@ -110,11 +110,11 @@ class Follower:
             raise NotUnderstoodError(foreign[0][0])
         return result.parts(scratch, changed, updated)
 
-    def _ready(self, part: Part, result: Result, plans: list[Plan], scratch: Scratch) -> ReadyPart:
+    def _ready(self, part: Part, result: TypedSelect, plans: list[Plan], scratch: Scratch) -> ReadyPart:
         selects = {plan.text: result.select(plan, part, scratch) for plan in plans}
         return ReadyPart(part, f"({published_rows(self.table, part).sql(list(self.table.stored))})", selects)
 
-    def _is_by_own_key(self, result: Result, plans: list[Plan]) -> bool:
+    def _is_by_own_key(self, result: TypedSelect, plans: list[Plan]) -> bool:
         """Whether each SELECT reads only the one input, and is followed by that input's key under the same names."""
         other = self.catalog.get(self.table.inputs[0], WarehouseTable)
         reads_stamps = any(one.name in other.added for plan in plans for one in plan.used)

@@ -18,10 +18,10 @@ from dwh_assets.catalog.table import SelectTable
 from dwh_assets.loading import edits
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.inputs.select.comparison import SourceComparison
-from dwh_assets.loading.inputs.select.follow import Follower
+from dwh_assets.loading.inputs.select.follow import ScopeFinder
 from dwh_assets.loading.inputs.select.reads import refuse_ordered_enums, unreadable_values
 from dwh_assets.loading.outputs.warehouse.frozen import is_edited
-from dwh_assets.loading.outputs.warehouse.input import Measured, Plan
+from dwh_assets.loading.outputs.warehouse.input import LoadPlan, Measured
 from dwh_assets.loading.outputs.warehouse.subject import ByHand
 from dwh_assets.loading.outputs.warehouse.writer import STAGE, Candidate, Writer
 from dwh_assets.loading.pipeline import Entry
@@ -54,7 +54,7 @@ class Transform:
     backlog: Backlog
     comparison: SourceComparison
 
-    def plan(self, writer: Writer) -> Plan:
+    def plan(self, writer: Writer) -> LoadPlan:
         table, ledger = self.table, self.ledger
         waits_for = {
             day: self.backlog.holder(name, day)
@@ -64,7 +64,7 @@ class Transform:
         # Held reference data has a last good state to go on with, unless it never had one.
         undated = (name for name in table.inputs if not self.catalog[name].day)
         all_wait_for = next((name for name in undated if ledger.unpublished_days(name) and not ledger.rows(name)), "")
-        plan = Plan(
+        plan = LoadPlan(
             self._scope(writer, waits_for.keys()), waits_for, all_wait_for, cleared=partial(self._cleared, writer)
         )
         if not table.header.matches_source or self.comparison.is_possible:
@@ -98,7 +98,7 @@ class Transform:
         return error if message == str(error) else DwhError(message)
 
     def measure(self, writer: Writer, candidate: Candidate, subject: Subject) -> Measured:
-        table, is_audit = self.table, bool(subject.expected)
+        table, is_audit = self.table, subject.is_audit
         # A day that all its inputs with the same days have is loaded here too, even if it has no rows.
         peers = [set(self.ledger.days(name)) for name in self.catalog.peers(table)]
         empty = set.intersection(*peers) - self.ledger.days(table.name).keys() if peers and not is_audit else set()
@@ -117,7 +117,7 @@ class Transform:
         table, lenient = self.table, subject.staging.has_bad_values
         selector = Selector(self.catalog, table, lenient)
         built = f"({selector.within(table.query, EVERYTHING, with_bad_values=lenient)})"
-        if subject.expected:
+        if subject.is_audit:
             awaits = self.backlog.awaited_in_audit(table, finding)
             if isinstance(finding.check, MatchesSelect) and is_edited(writer.session, table, self.ledger, finding.day):
                 awaits = ""
@@ -132,15 +132,18 @@ class Transform:
         if self.table.on_delete == "keep_history":
             # An edit counts as new to a kept history until a load has published all that it changes.
             is_held = is_large(*subject.closed_by_edit) and bool(set(entry.judged).difference(entry.rebuilt))
-            entry = replace(entry, also=[*entry.also, edits.note_files(self.table, self.catalog, self.ledger, is_held)])
-        is_new = self.ledger.table(self.table.name).version != self.table.version
+            entry = replace(
+                entry,
+                extra_writes=[*entry.extra_writes, edits.note_files(self.table, self.catalog, self.ledger, is_held)],
+            )
+        is_new = not self.ledger.is_current(self.table)
         if is_new and any(map(is_wrapper, self.table.query.tree.walk())) and not self.ledger.knows_letters():
             return replace(entry, notes=(*entry.notes, _ONLY_ASCII.format(self.table.name)))
         return entry
 
     def _scope(self, writer: Writer, unpublished_upstream: Collection[date]) -> Scope:
         table = self.table
-        if self.ledger.table(table.name).version != table.version:
+        if not self.ledger.is_current(table):
             refuse_ordered_enums(table, self.catalog, self.backlog.detector)
             return EVERYTHING
         if self.backlog.outside.moved(table).rows:
@@ -150,7 +153,7 @@ class Transform:
         days = self._days_to_rebuild(of_inputs).union(unpublished_upstream)
         if any(changes[name].bulk for name in of_inputs) or (days and not table.day):
             return EVERYTHING
-        scope = Follower(writer.session, self.catalog, self.ledger, table).scope(changes)
+        scope = ScopeFinder(writer.session, self.catalog, self.ledger, table).scope(changes)
         return scope.with_days(days, table.day)
 
     def _cleared(self, writer: Writer, check: Check, days: frozenset[date], written: Change) -> frozenset[date]:
@@ -164,7 +167,7 @@ class Transform:
         changed = written.rows + sum(change.rows for change in changes.values())
         if changed >= _RULE_SHARE * sum(known[day].rows for day in passed):
             return frozenset()
-        follower = Follower(writer.session, self.catalog, ledger, table)
+        follower = ScopeFinder(writer.session, self.catalog, ledger, table)
         failing = follower.days_that_break(check.query, changes, writer.written)
         return frozenset() if failing is None else passed - failing
 

@@ -34,7 +34,7 @@ C = TypeVar("C", bound=ClickHouseTable, covariant=True)
 
 @dataclass
 class ClickHouseLoad(ABC, Generic[C]):
-    """A subclass has the steps `stage` and `publish`, and leaves what they did in `written`."""
+    """A subclass has the steps `stage_and_check` and `write`, and leaves what they did in `written`."""
 
     # Engine settings that suit this kind of load. Those of the project, the table file and the run come after them.
     tuning: ClassVar[Mapping[str, str]] = {}
@@ -64,17 +64,17 @@ class ClickHouseLoad(ABC, Generic[C]):
         own = self.catalog.engine_settings(self.table) | self.request.settings_of(self.table)
         return self.engines.clickhouse.session({**self.tuning, **own, "log_comment": f"dwh {self.table.name}"})
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         """Raw lines and rejects are written straight into their tables, so their loads stage nothing."""
         return Checked()
 
     @abstractmethod
-    def publish(self, verdict: Verdict) -> Sequence[Finding]: ...
+    def write(self, verdict: Verdict) -> Sequence[Finding]: ...
 
     def take_back(self) -> bool:
         return False
 
-    def entry(self, verdict: Verdict) -> Entry:
+    def finish(self, verdict: Verdict) -> Entry:
         return replace(self.written, rebuilt=set(self.written.rebuilt) - verdict.unpublished)
 
     @abstractmethod

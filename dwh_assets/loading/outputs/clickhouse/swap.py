@@ -59,10 +59,10 @@ class Swap(ClickHouseLoad[S]):
     def destination(self) -> ClickHouseDestination:
         return ClickHouseDestination(self.session, self.table.store, self.table.day, self.request.run_id)
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         table, scope = self.table, self._scope()
         self._staging, self._staged, self._days, findings = ExitStack(), dict[date, int](), set[date](), []
-        if table.moved_to:
+        if table.built_in:
             self.destination.prepare()
         if scope is None or scope:
             self._stage = stage = self._staging.enter_context(self.destination.stage(self.rows(scope)))
@@ -79,12 +79,12 @@ class Swap(ClickHouseLoad[S]):
             self._days |= set() if table.day else {NO_DAY}
         self._kept = self.kept(self._days)
         findings = [finding for finding in findings if finding.day not in self._kept.expired]
-        is_new = table.moved_to and not self.session.exists(f"{table.name}_dist")
+        is_new = table.built_in and not self.session.exists(f"{table.name}_dist")
         return Checked(
             findings, must_pass=() if is_new else edits.days_that_must_pass(table, self.catalog, self.ledger)
         )
 
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         table, known, kept = self.table, self.ledger.days(self.table.name), self._kept
         if good := self._days - kept.expired - verdict.unpublished:
             # A swap that is cut short can leave old rows beside new ones, so these days stay due until it has ended.
@@ -92,8 +92,8 @@ class Swap(ClickHouseLoad[S]):
                 write_days(books, table.name, {day: replace(known.get(day, Day()), revisit=True) for day in good})
             self._stage.replace_days(good)
         self._staging.close()
-        if table.moved_to and table.view:
-            replace_store(self.session, replace(table, moved_to=None).store, table.store, table.view, table.day_sql)
+        if table.built_in and table.view:
+            replace_store(self.session, replace(table, built_in=None).store, table.store, table.view, table.day_sql)
         days = {day: Day(rows=self._staged.get(day, 0), input_rows=kept.input_rows.get(day, {})) for day in good}
         change = change_of(days, known)
         days |= {day: replace(known[day], revisit=False) for day in (self._days - good) & known.keys()}
@@ -114,7 +114,7 @@ class Swap(ClickHouseLoad[S]):
         changes = [unseen(self.ledger, name, table.name) for name in table.reads]
         days = self.ledger.days_to_redo(table.name)
         days |= self.request.days_of(table) | {day for change in changes for day in change.days}
-        if self.ledger.table(table.name).version != table.version or any(change.bulk for change in changes):
+        if not self.ledger.is_current(table) or any(change.bulk for change in changes):
             return None
         return None if days and not table.has_days_of_inputs else frozenset(days)
 

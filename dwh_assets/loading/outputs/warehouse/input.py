@@ -13,20 +13,20 @@ from dwh_assets.loading.scope import Scope
 from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.ledger import Write
 
-# Once rows are written: those of some days on which a check cannot have begun to fail, and so need not run.
+# Returns those of the days on which a check can be skipped, because the written change cannot break it.
 Cleared = Callable[[Check, frozenset[date], Change], frozenset[date]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     """What is due."""
 
     scope: Scope
     # The days that must wait whatever their checks say, each with what it waits for, and what all days wait for.
     waits_for: Mapping[date, str] = field(default_factory=dict)
     all_wait_for: str = ""
-    # Of an input that is read by whole days: the days to which a key that has left the scope may have moved.
-    other_days: Collection[date] | None = None
+    # Only an extract gives this: all the days that differ in its source. A key that has left the scope may be on one.
+    days_changed_in_source: Collection[date] | None = None
     # What was found before any row was staged, and the checks that this load cannot run.
     findings: Sequence[Finding] = ()
     skipped: Collection[str] = ()
@@ -36,13 +36,13 @@ class Plan:
 @dataclass(frozen=True)
 class Measured:
     subject: Subject
-    also: Sequence[Write] = ()
+    extra_writes: Sequence[Write] = ()
 
 
 class Input(Protocol):
     """A database, a SELECT or a feed. The methods are called in this order; an audit skips the first and last."""
 
-    def plan(self, writer: Writer) -> Plan: ...
+    def plan(self, writer: Writer) -> LoadPlan: ...
 
     def stage(self, writer: Writer, scope: Scope) -> Staging:
         """Gives the scope's rows to the writer. It is called again, with a wider scope, if a check needs whole days."""

@@ -17,7 +17,7 @@ from dwh_assets.loading import edits
 from dwh_assets.loading.outputs.warehouse import indexes
 from dwh_assets.loading.outputs.warehouse.accepted import with_predecessor
 from dwh_assets.loading.outputs.warehouse.frozen import fingerprints
-from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, Plan
+from dwh_assets.loading.outputs.warehouse.input import Cleared, Input, LoadPlan
 from dwh_assets.loading.outputs.warehouse.subject import subject_of
 from dwh_assets.loading.outputs.warehouse.writer import REJECTS, STAGE, Candidate, Writer
 from dwh_assets.loading.outside import Outside
@@ -57,7 +57,7 @@ class WarehouseLoad:
     _written: Change = field(init=False)
     _cleared: Cleared = field(init=False)
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         writer, plan = self.writer, self._plan()
         self._cleared = plan.cleared
         self._scope, checks = plan.scope, [c for c in self._checks(Phase.STAGED) if c.name not in plan.skipped]
@@ -91,17 +91,18 @@ class WarehouseLoad:
         }
         unjudged = self._scope.lookups_only | waiting.keys()
         findings = self._explained(f for f in (*plan.findings, *findings) if f.day not in unjudged)
-        is_stable = self.ledger.table(self.table.name).version == self.table.version and not self._shrunk_parents()
+        has_lost_parents = bool(self._shrunk_parents())
         findings = [
-            with_predecessor(f, writer.session, self.ledger, self.table, self._subject, is_stable) for f in findings
+            with_predecessor(f, writer.session, self.ledger, self.table, self._subject, has_lost_parents)
+            for f in findings
         ]
-        return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.also, must_pass)
+        return Checked(findings, self._rows_by_day(), waiting, plan.skipped, measured.extra_writes, must_pass)
 
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         writer, subject, unpublished = self.writer, self._subject, verdict.unpublished | self._scope.lookups_only
         writer.session.execute("SAVEPOINT publish")
         rejected = {check: verdict.quarantined(check) - unpublished for check in self._quarantining()}
-        writer.set_aside(rejected, subject, self._candidate)
+        writer.quarantine(rejected, subject, self._candidate)
         self._written = writer.publish(self._candidate, except_days=unpublished)
         staging = replace(subject.staging, unique=writer.enforced())
         written = replace(subject, days=subject.days - unpublished, staging=staging)
@@ -117,7 +118,7 @@ class WarehouseLoad:
         self.writer.session.execute("ROLLBACK TO publish")
         return True
 
-    def entry(self, verdict: Verdict) -> Entry:
+    def finish(self, verdict: Verdict) -> Entry:
         name, scope, in_place = self.table.name, self._scope, self._candidate.in_place
         judged = (self._subject.days | verdict.unpublished) - scope.lookups_only
         rebuilt = {day for day in judged - verdict.unpublished if scope.covers(day)}
@@ -134,7 +135,7 @@ class WarehouseLoad:
         due = bool({*self.ledger.unpublished_days(name), *self.ledger.days_with_failures(name)} - days.keys())
         rejected = REJECTS if self._quarantining() else None
         also = [partial(rejects.write, self.table, rebuilt, rejected, self.request.run_id)]
-        entry = Entry(change, days, judged, rebuilt, due, 0 if is_stale else unanalyzed, also=also)
+        entry = Entry(change, days, judged, rebuilt, due, 0 if is_stale else unanalyzed, extra_writes=also)
         return self.input.complete(entry, self._subject)
 
     def audit(self) -> Checked:
@@ -142,7 +143,7 @@ class WarehouseLoad:
         table, writer, session = self.table, self.writer, self.writer.session
         expected = Candidate(STAGE, STAGE, in_place=True)
         built = self._subject_of(expected, EVERYTHING, self.input.stage(writer, EVERYTHING))
-        writer.set_aside(dict.fromkeys(self._quarantining(), built.days), built, expected)
+        writer.quarantine(dict.fromkeys(self._quarantining(), built.days), built, expected)
         accounted = f"(SELECT {listed(table.staged)} FROM {table.live_rows} AS t UNION ALL {rejects.rows_sql(table)})"
         published = replace(
             built,
@@ -155,15 +156,15 @@ class WarehouseLoad:
         subject, doubtful = scan(session, [c for c in self._checks(*Phase) if not c.loads_only], published)
         measured = self.input.measure(writer, Candidate(table.live_rows, table.live_rows), subject)
         self._subject, findings = measured.subject, run_checks(session, doubtful, measured.subject)
-        return Checked(self._explained(findings), self._rows_by_day(), also=measured.also)
+        return Checked(self._explained(findings), self._rows_by_day(), extra_writes=measured.extra_writes)
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> LoadPlan:
         """Leaves the session set for looking rows up by index, unless the scope is the whole table."""
         session, table = self.writer.session, self.table
         self.writer.prepare(partial(indexes.still_needed, table, self.catalog))
-        if self.ledger.table(table.name).version != table.version:
+        if not self.ledger.is_current(table):
             self.writer.backdate()
-        self._index({name: self.ledger.rows(name) for name in table.reads if not table.moved_to})
+        self._index({name: self.ledger.rows(name) for name in table.reads if not table.built_in})
         own = self.catalog.engine_settings(table) | self.request.settings_of(table)
         lookups = {name: value for name, value in session.dialect.lookup_settings.items() if name not in own}
         for_whole = session.settings(lookups)
@@ -211,16 +212,15 @@ class WarehouseLoad:
         selector = Selector(self.catalog, table, staging.has_bad_values, moment=self.outside.moment_of_audit(table))
         subject = subject_of(selector, candidate, scope)
         known = {*self.ledger.days(table.name), *([] if table.day else [NO_DAY])} if scope.everything else set()
-        staging = replace(subject.staging, found_parents=staging.found_parents, unreadable=staging.unreadable)
-        return replace(subject, days=subject.days | known, staging=staging)
+        return replace(subject, days=subject.days | known, staging=replace(staging, unique=candidate.unique))
 
-    def _widened(self, plan: Plan, findings: Sequence[Finding]) -> Scope:
+    def _widened(self, plan: LoadPlan, findings: Sequence[Finding]) -> Scope:
         scope, candidate = self._scope, self._candidate
         if scope.everything:
             return scope
-        if plan.other_days is not None:
+        if plan.days_changed_in_source is not None:
             # Only a key that is absent from the whole input is deleted, and only a repeated one is a duplicate.
-            others = candidate.stray_days.union(plan.other_days if candidate.vanished else ()) - scope.days
+            others = candidate.stray_days.union(plan.days_changed_in_source if candidate.vanished else ()) - scope.days
             return replace(scope, days=scope.days | others, lookups_only=scope.lookups_only | others)
         # A verdict is on a whole day, so a day with a finding, now or on record, is staged in full.
         flagged = self._subject.days.intersection(one.day for one in results.offences(self.ledger, self.table.name))
@@ -230,7 +230,7 @@ class WarehouseLoad:
         self, judged: frozenset[date], rebuilt: set[date], unpublished: frozenset[date]
     ) -> dict[date, Day]:
         known, written, staged = self.ledger.days(self.table.name), self._written.days, self._rows_by_day()
-        if self.table.moved_to:
+        if self.table.built_in:
             known = {day: replace(record, rows=0) for day, record in known.items()}
         lingering = self.writer.lingering_days(unpublished) if unpublished and not self._candidate.in_place else {}
         rejected = self.writer.rejected_days() if self._quarantining() else {}

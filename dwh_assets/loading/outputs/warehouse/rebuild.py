@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.table import WarehouseTable
+from dwh_assets.catalog.unstored import ViewTable
 from dwh_assets.loading.outputs.warehouse.load import WarehouseLoad
+from dwh_assets.loading.outputs.warehouse.unstored import select_of
 from dwh_assets.loading.pipeline import Checked, Entry
 from dwh_assets.loading.verdict import Verdict
 from dwh_assets.schema.draft import create_table
@@ -13,13 +15,14 @@ from resources.errors import DwhError
 from resources.postgres.replacement import replace_table
 from resources.postgres.session import Server
 from resources.sql import quote, relation
+from resources.warehouse import lock_until_commit
 
 
 def _schema_aside(name: str) -> str:
     return f"dwh_next_{zlib.crc32(name.encode())}"
 
 
-def set_aside(catalog: Catalog, table: WarehouseTable, exists: bool) -> Catalog:
+def with_place_for(catalog: Catalog, table: WarehouseTable, exists: bool) -> Catalog:
     """Returns a catalog in which the table is where its new shape is built. A missing one is built in its place."""
     aside = f"{_schema_aside(table.name)}.{quote(table.name.partition('.')[2])}"
     return catalog.moved({table.name: aside if exists else table.relation})
@@ -35,19 +38,22 @@ class Rebuild(WarehouseLoad):
     def _has_old_table(self) -> bool:
         return self.table.relation != relation(self.table.name)
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         session = self.writer.session
         if self._has_old_table:
             session.execute(f"CREATE SCHEMA {_schema_aside(self.table.name)}")
         session.execute(create_table(self.table, session.dialect))
-        staged = super().stage()
+        staged = super().stage_and_check()
         return staged if self._has_old_table else replace(staged, must_pass=())
 
-    def entry(self, verdict: Verdict) -> Entry:
-        entry, session = super().entry(verdict), self.writer.session
+    def finish(self, verdict: Verdict) -> Entry:
+        entry, session = super().finish(verdict), self.writer.session
         if self._has_old_table:
-            # A view of the project whose own file has changed is made again by its own load.
-            edited = [table.name for table in self.catalog if self.ledger.table(table.name).version != table.version]
+            published = self.catalog.moved({self.table.name: relation(self.table.name)})
+            views = (view for view in published.of_kind(ViewTable) if not self.ledger.is_current(view))
+            edited = {view.name: select_of(view, published) for view in views}
+            # Two tables may be under one view.
+            lock_until_commit(session, "swap")
             try:
                 replace_table(self.warehouse, session, self.table.name, self.table.relation, edited)
             except DwhError as error:

@@ -32,13 +32,13 @@ class UnstoredLoad:
     session: Session
     _rows: int = 0
 
-    def stage(self) -> Checked:
+    def stage_and_check(self) -> Checked:
         return Checked(skipped=[check.name for check in checks_of(self.table, self.catalog)])
 
-    def publish(self, verdict: Verdict) -> list[Finding]:
+    def write(self, verdict: Verdict) -> list[Finding]:
         table = self.table
         if isinstance(table, ViewTable):
-            views.create(self.session, table.name, self._select_of(table))
+            views.create(self.session, table.name, select_of(table, self.catalog))
             return []
         if not (found := self.outside.relation(table.name)):
             raise DwhError(
@@ -56,7 +56,7 @@ class UnstoredLoad:
     def take_back(self) -> bool:
         return False
 
-    def entry(self, verdict: Verdict) -> Entry:
+    def finish(self, verdict: Verdict) -> Entry:
         return Entry(Change(days={NO_DAY: 0}, bulk=True), {NO_DAY: Day(rows=self._rows)}, judged=(), rebuilt=())
 
     def audit(self) -> Checked:
@@ -69,13 +69,14 @@ class UnstoredLoad:
             run_checks(self.session, doubtful, subject), {NO_DAY: sum(one.rows for one in subject.census.values())}
         )
 
-    def _select_of(self, view: ViewTable) -> str:
-        """It gives the columns that a table with the same file would have, in the same types."""
-        lineage, select = self.catalog.lineage, Selector(self.catalog, view).resolve(view.query.text)
-        returned = lineage.column_names(view.query)
-        types: dict[str, str | None] = {} if view.query.tree.is_star else dict.fromkeys(returned)
-        with suppress(NotUnderstoodError):
-            types = {name: one.source_type for name, one in lineage.plan(view.query).outputs.items()}
-        types |= {name: column.type for name, column in view.header.columns.items() if column.type}
-        outputs = ", ".join(quote(name) + f"::{type_name}" * bool(type_name) for name, type_name in types.items())
-        return f"SELECT {outputs} FROM ({select}) AS v ({listed(returned)})" if types else select
+
+def select_of(view: ViewTable, catalog: Catalog) -> str:
+    """A view's SELECT gives the columns that a table with the same file would have, in the same types."""
+    lineage, select = catalog.lineage, Selector(catalog, view).resolve(view.query.text)
+    returned = lineage.column_names(view.query)
+    types: dict[str, str | None] = {} if view.query.tree.is_star else dict.fromkeys(returned)
+    with suppress(NotUnderstoodError):
+        types = {name: one.source_type for name, one in lineage.plan(view.query).outputs.items()}
+    types |= {name: column.type for name, column in view.header.columns.items() if column.type}
+    outputs = ", ".join(quote(name) + f"::{type_name}" * bool(type_name) for name, type_name in types.items())
+    return f"SELECT {outputs} FROM ({select}) AS v ({listed(returned)})" if types else select

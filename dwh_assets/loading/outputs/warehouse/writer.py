@@ -17,7 +17,7 @@ from resources.sql import NO_DAY, Statements, day_of, listed, literal, on_days, 
 
 SQL = Statements(__file__)
 STAGE, REJECTS = "stage", "rejects"
-# What a first load is taken to draw.
+# A first load is assumed to need this many surrogate keys.
 _MANY_KEYS = 1_000_000
 
 
@@ -128,7 +128,7 @@ class Writer:
         return frozenset(index.columns for index in self.indexes if index.unique and index not in missing)
 
     def _compare(self, scope: Scope) -> Candidate:
-        """Sets the published rows that the stage table would replace beside it, in `prior`."""
+        """Copies the published rows in the scope into `prior`, and finds those whose key is not staged."""
         table, session = self.table, self.session
         self.scratch("prior", SQL.prior(table, scope.passes(table.day)))
         mended = self._mend()
@@ -141,7 +141,7 @@ class Writer:
         whole = STAGE if scope.everything else SQL.after_publish(table)
         return Candidate(STAGE, whole, False, frozenset(), prior_days, strays, vanished, mended)
 
-    def set_aside(self, days: Mapping[RowCheck, Collection[date]], subject: Subject, candidate: Candidate) -> None:
+    def quarantine(self, days: Mapping[RowCheck, Collection[date]], subject: Subject, candidate: Candidate) -> None:
         """Moves each check's bad rows on its days from the stage to the scratch table `rejects`."""
         if days:
             self.scratch(REJECTS, SQL.no_rejects(self.table))
@@ -161,7 +161,7 @@ class Writer:
             return Change(bulk=True)
         self.scratch("fresh", session.dialect.for_lookups(SQL.fresh(table, except_days), table.key))
         self._draw_keys()
-        self.scratch("gone", SQL.gone(table, except_days))
+        self.scratch("outgoing", SQL.outgoing(table, except_days))
         counts = session.rows(SQL.counts(table))
         inserted, updated, removed = (sum(int(row[place]) for row in counts) for place in (2, 3, 4))
         stamps = {name: value for name, value in self.generated.items() if name in table.added}
@@ -236,7 +236,7 @@ class Writer:
             self.session.execute(statement)
 
     def _mend(self) -> bool:
-        """Removes what only a hand could have written: rows without a key, and repeated keys."""
+        """Removes the rows without a key, and the repeated keys, that a manual edit has left in the table."""
         unique = self.table.key in self.enforced()
         if not self.session.value(SQL.is_damaged(self.table, unique)):
             return False

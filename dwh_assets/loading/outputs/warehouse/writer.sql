@@ -4,7 +4,7 @@
     prior     the scope's rows as they are published
     vanished  live rows of prior whose key is not staged
     fresh     staged rows to write: new, changed or revived
-    gone      live rows of prior that are replaced or have vanished
+    outgoing  live rows of prior that are replaced or have vanished
 #}
 
 {% macro current(table) %}{{ table.live if table.on_delete == 'keep_history' else 'true' }}{% endmacro %}
@@ -19,7 +19,7 @@ SELECT {{ carried | listed('r') }}, {{ generated.values() | join(', ') }} FROM {
 {% for one in passes %}
 SELECT {{ table.logged | listed('q') }}, {{ table.live }} AS _live
 FROM {{ one.part.published if one.part else table.relation }} AS q
-WHERE {{ current(table) }} AND {{ 'true' if one.part else one.holds }} AND {{ one.in_no_other }}
+WHERE {{ current(table) }} AND {{ 'true' if one.part else one.condition }} AND {{ one.in_no_other }}
 {{ 'UNION ALL' if not loop.last }}
 {% endfor %}
 {% endmacro %}
@@ -68,7 +68,7 @@ WHERE {{ table.day | on_days('s', unpublished) }} IS NOT TRUE AND (
 )
 {% endmacro %}
 
-{% macro gone(table, unpublished) %}
+{% macro outgoing(table, unpublished) %}
 SELECT p.*, true AS _replaced FROM prior AS p
 JOIN fresh AS f ON {{ table.key | matched('f', 'p') }} AND f._was_live IS NOT NULL
 UNION ALL
@@ -81,7 +81,7 @@ SELECT day, sum(net), sum(inserted), sum(updated), sum(removed)
 FROM (
     SELECT {{ day }}, 1, (_was_live IS NOT TRUE)::integer, (_was_live IS TRUE)::integer, 0 FROM fresh
     UNION ALL
-    SELECT {{ day }}, -1, 0, 0, (NOT _replaced)::integer FROM gone WHERE _live
+    SELECT {{ day }}, -1, 0, 0, (NOT _replaced)::integer FROM outgoing WHERE _live
 ) AS changed (day, net, inserted, updated, removed)
 GROUP BY day
 {% endmacro %}
@@ -90,12 +90,12 @@ GROUP BY day
 {% set same_key = table.key | matched('t', 'g') %}
 {% if table.on_delete == 'keep_history' %}
 UPDATE {{ table.relation }} AS t SET valid_to = now(), ended_by_delete = NOT g._replaced
-FROM gone AS g WHERE {{ same_key }} AND t.valid_to IS NULL
+FROM outgoing AS g WHERE {{ same_key }} AND t.valid_to IS NULL
 {% elif table.on_delete == 'mark' %}
 UPDATE {{ table.relation }} AS t SET deleted_ind = true, batch_id = {{ batch_id }}, load_dttm = now()
-FROM gone AS g WHERE {{ same_key }} AND NOT g._replaced
+FROM outgoing AS g WHERE {{ same_key }} AND NOT g._replaced
 {% else %}
-DELETE FROM {{ table.relation }} AS t USING gone AS g WHERE {{ same_key }} AND NOT g._replaced
+DELETE FROM {{ table.relation }} AS t USING outgoing AS g WHERE {{ same_key }} AND NOT g._replaced
 {% endif %}
 {% endmacro %}
 
@@ -130,7 +130,7 @@ WHERE p._live AND {{ table.day | on_days('s', unpublished) }} AND {{ table.day |
 {% macro written(table, seq) %}
 SELECT {{ seq }} AS _seq, 1 AS _sign, {{ table.logged | listed }} FROM fresh
 UNION ALL
-SELECT {{ seq }}, -(_live::integer), {{ table.logged | listed }} FROM gone
+SELECT {{ seq }}, -(_live::integer), {{ table.logged | listed }} FROM outgoing
 {% endmacro %}
 
 {% macro log(table, log, seq) %}

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from dwh_assets.catalog.catalog import Catalog
-from dwh_assets.catalog.clickhouse.swapped import CopyTable, SummaryTable
-from dwh_assets.catalog.clickhouse.table import ClickHouseTable
-from dwh_assets.catalog.table import STAMPS, SelectTable, SourceTable, Table, WarehouseTable
+from dwh_assets.catalog.rebuildable import is_rebuildable
+from dwh_assets.catalog.table import STAMPS, Table, WarehouseTable
+from dwh_assets.loading.state.migrated import was_unrebuildable
 from dwh_assets.schema.drift import Difference, columns_of
 from resources.postgres.replacement import fixtures
 from resources.postgres.session import Session
@@ -13,15 +13,6 @@ from resources.sql import quote, relation
 
 # A table with one of these columns holds marked rows, history or a feed's rows, whatever its file says now.
 _KEEPING = ("deleted_ind", "ended_by_delete", "src_delivered_at")
-
-
-def is_rebuildable(table: Table, catalog: Catalog) -> bool:
-    """Whether its file describes a table that holds nothing but what its inputs give."""
-    if isinstance(table, SummaryTable):
-        return not any(catalog.get(name, ClickHouseTable).keep_days for name in table.inputs)
-    if isinstance(table, SourceTable | SelectTable):
-        return table.on_delete == "remove" and catalog.source_keeps_days(table) is None
-    return isinstance(table, CopyTable)
 
 
 def divide(found: Sequence[Difference], is_mended: Callable[[Table], bool]) -> tuple[set[str], list[Difference]]:
@@ -41,7 +32,7 @@ def holds_only_derived_rows(session: Session, name: str, declared: Collection[st
     """Whether the table is the loader's, and has no history, marked rows or surrogate keys, and nothing attached."""
     own = columns_of(session, name).keys() - set(declared)
     # A sequence of surrogate keys has this name.
-    keeps_rows = own & set(_KEEPING) or session.exists(f"meta.{quote(name)}")
+    keeps_rows = own & set(_KEEPING) or session.exists(f"meta.{quote(name)}") or was_unrebuildable(session, name)
     return own >= STAMPS.keys() and not keeps_rows and not fixtures(session, relation(name))
 
 
