@@ -157,3 +157,17 @@ def test_a_source_that_is_down_stops_only_its_own_tables(loaded_shop, monkeypatc
     with pytest.raises(DwhError, match=r"stg\.rates: Cannot connect"):
         site.run(days=shop.DAY[:5])
     shop.assert_right(site)
+
+
+def test_the_sensors_question_needs_no_function_that_aurora_refuses(loaded_shop, monkeypatch):
+    site = loaded_shop
+    site.source(
+        "CREATE ROLE hosted LOGIN; REVOKE EXECUTE ON FUNCTION pg_last_wal_replay_lsn, pg_control_system FROM PUBLIC"
+    )
+    monkeypatch.setenv("DWH_SHOP_DSN", f"{site.source_dsn} user=hosted")
+    source = Project.open().engines.sources["shop"]
+    before = source.activity(["orders"])
+    site.source("TRUNCATE orders")
+    assert source.activity(["orders"]) != before
+    with source.snapshot() as snapshot:
+        assert snapshot.columns("items") == ["order_id", "line", "price"]
