@@ -13,7 +13,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.checks import checks_of
 from dwh_assets.catalog.header import Quarantine
 from dwh_assets.catalog.table import SCRATCH_COLUMNS, SelectTable, SourceTable, Table, WarehouseTable
-from dwh_assets.catalog.unstored import UnstoredTable
+from dwh_assets.catalog.unstored import UnstoredTable, ViewTable
 
 _MOMENTS = ("date", "timestamp")
 # Values that sqlglot takes for columns.
@@ -172,8 +172,9 @@ def _across_warehouse_tables(table: WarehouseTable, catalog: Catalog) -> Iterato
         parent = catalog[name]
         if not (isinstance(parent, SourceTable) and parent.day and parent.header.source == table.header.source):
             yield f"dated_through names {name}, which is not a dated table of the same source"
-    if isinstance(table, SelectTable):
+    if isinstance(table, SelectTable | ViewTable):
         yield from _missing_columns("the SELECT", table.query, known)
+    if isinstance(table, SelectTable):
         if own := table.header.matches_source:
             yield from _unknown("matches_source", [own.source], catalog.sources, "the source of any table")
 

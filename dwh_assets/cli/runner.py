@@ -152,7 +152,7 @@ class Runner:
         outcome = ended.result()
         if outcome.failures:
             self._failed.add(name)
-        if outcome.checks:
+        if outcome.checks or outcome.change:
             sys.stdout.write(f"{time.monotonic() - self._started:7.1f} s  {name:<28} {outcome.summary()}\n")
             sys.stdout.flush()
         shown = "\n".join(outcome.failures)

@@ -80,7 +80,8 @@ class Outside:
         """Returns the digests for the ledger. The load's transaction may begin on a later day than the turn did."""
         is_timed = self._reach(table, "rows") or self._reach(table, "rules")
         self._begun[table.name] = self._moved(table, session.value("SELECT now()") if is_timed else None)
-        return self._digests(table, "rows", scan=True) | self._digests(table, "rules", scan=True)
+        kind = {"external": "true"} if isinstance(table, ExternalTable) else {}
+        return kind | self._digests(table, "rows", scan=True) | self._digests(table, "rules", scan=True)
 
     def moved(self, table: Table) -> Moved:
         """As of the table's load, which has begun."""

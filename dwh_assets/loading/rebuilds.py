@@ -6,6 +6,7 @@ from dwh_assets.catalog.catalog import Catalog
 from dwh_assets.catalog.rebuildable import is_rebuildable
 from dwh_assets.catalog.table import STAMPS, Table, WarehouseTable
 from dwh_assets.loading.state.migrated import was_unrebuildable
+from dwh_assets.schema import views
 from dwh_assets.schema.drift import Difference, columns_of
 from resources.postgres.replacement import fixtures
 from resources.postgres.session import Session
@@ -25,7 +26,8 @@ def may_be_replaced(session: Session, catalog: Catalog, table: Table) -> bool:
     """Whether the table is rebuildable, and the one that is in the warehouse now has nothing that would be lost."""
     if not isinstance(table, WarehouseTable) or not is_rebuildable(table, catalog):
         return False
-    return not session.exists(table.relation) or holds_only_derived_rows(session, table.name, table.header.columns)
+    is_free = not session.exists(table.relation) or views.is_made(session, table.name)
+    return is_free or holds_only_derived_rows(session, table.name, table.header.columns)
 
 
 def holds_only_derived_rows(session: Session, name: str, declared: Collection[str] = ()) -> bool:

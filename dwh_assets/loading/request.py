@@ -59,6 +59,8 @@ class Outcome:
     notes: tuple[str, ...] = ()
 
     def summary(self) -> str:
+        if self.change.bulk and not self.checks:
+            return "up to date, with no rows to store"
         counts = {"inserted": self.change.inserted, "updated": self.change.updated, "removed": self.change.removed}
         flagged = {result.finding.check.name for result in self.results if result.status not in ("accepted", "due")}
         parts = [f"{rows:,} {what}" for what, rows in counts.items() if rows]

@@ -40,6 +40,18 @@ def create(session: Session, name: str, select: str) -> None:
     session.execute(f"COMMENT ON VIEW {view} IS %s", [comment])
 
 
+def is_made(session: Session, name: str) -> bool:
+    """Whether a load has made a view of that name."""
+    return bool(
+        session.value("SELECT strpos(obj_description(to_regclass(%s), 'pg_class'), %s) = 1", [relation(name), MARK])
+    )
+
+
+def drop(session: Session, name: str) -> None:
+    if is_made(session, name):
+        session.execute(f"DROP VIEW {relation(name)}")
+
+
 def in_the_way(session: Session, declared: Collection[str], reshaped: Collection[str]) -> Iterator[Step]:
     """Drops the views that have lost their file, and those on tables that lose a column or a type."""
     for name, tables in session.rows(SQL.made(), [f"{MARK}%"]):

@@ -8,6 +8,7 @@ from dwh_assets.loading.run.turn import take_turn
 from dwh_assets.loading.state import migrated
 from dwh_assets.loading.state.ledger import Ledger
 from dwh_assets.project import Project
+from dwh_assets.schema import views
 from resources.clickhouse.replacement import drop_store
 from resources.errors import DwhError, UsageError
 from resources.postgres.sql_file import execute_file
@@ -26,14 +27,17 @@ def drop_table(project: Project, name: str) -> None:
         if name not in turn.ledger.loaded_tables():
             raise UsageError(f"There is no table {name} that a sync has loaded. See dwh status.")
         is_here = session.exists(relation(name))
-        if not select_on_record(turn.ledger, name) or (is_here and not holds_only_derived_rows(session, name)):
+        kind = "VIEW" if views.is_made(session, name) else "TABLE"
+        if kind == "TABLE" and (
+            not select_on_record(turn.ledger, name) or (is_here and not holds_only_derived_rows(session, name))
+        ):
             raise UsageError(
                 f"{name} may hold what no sync could rebuild. Drop it by a migration: dwh migrate --draft NAME "
                 "writes one for the warehouse, and dwh migrate --allow-data-loss applies it."
             )
         try:
             if is_here:
-                execute_file(project.engines.warehouse, session, f"DROP TABLE {relation(name)}")
+                execute_file(project.engines.warehouse, session, f"DROP {kind} {relation(name)}")
             else:
                 with project.engines.clickhouse.session() as clickhouse:
                     drop_store(clickhouse, name)

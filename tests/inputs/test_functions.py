@@ -131,6 +131,15 @@ def test_an_external_table_is_due_when_its_rows_change(site, add, rates, file):
     assert "Nothing to draft" in site.dwh("migrate", "--draft", "none").stdout
 
 
+def test_an_external_table_whose_file_is_deleted_is_left_in_peace(site, add, rates):
+    add(crm__rates=RATES)
+    assert "crm.rates" in site.dwh("sync").stdout
+    (site.folder / "sql/crm/rates.sql").unlink()
+    assert site.dwh("sync").stderr == ""
+    site.dwh("drop", "crm.rates", status=2)
+    assert site.value("SELECT count(*) FROM crm.rates") == 2
+
+
 def test_an_external_table_must_be_as_its_file_says(site, add, rates):
     add(crm__rates=RATES, dm__priced=JOINED)
     site.sync()

@@ -4,6 +4,8 @@ import uuid
 
 import pytest
 
+from dwh_assets.project import Project
+from dwh_assets.upkeep.drop import drop_table
 from resources.errors import DwhError, UsageError
 from tests import shop
 
@@ -67,6 +69,29 @@ def test_a_view_of_an_extract_has_its_declared_types_and_its_readers_need_no_hea
     assert site.rows("SELECT * FROM mid.raw ORDER BY 1, 2") == site.source("SELECT * FROM items ORDER BY 1, 2")
 
 
+def test_a_view_follows_a_rebuilt_table_and_becomes_a_table_or_goes_without_a_migration(site):
+    def columns():
+        found = "SELECT relkind, attname FROM pg_attribute JOIN pg_class AS c ON c.oid = attrelid WHERE attnum > 0"
+        return set(site.rows(f"{found} AND attrelid = to_regclass('bi.days')"))
+
+    view = "/* materialized: view */ SELECT * FROM dm.daily"
+    site.write("bi.days", view)
+    site.sync()
+    site.write("dm.daily", "SELECT day, count(*) AS n FROM ods.items GROUP BY day")
+    site.sync()
+    assert columns() == {("v", "day"), ("v", "n")}
+    site.write("bi.days", "SELECT * FROM dm.daily")
+    site.sync()
+    assert {("r", "day"), ("r", "n")} < columns()
+    site.write("bi.days", view)
+    drop_table(Project.open(), "bi.days")
+    site.sync()
+    assert site.value("SELECT sum(n) FROM bi.days") == 40
+    (site.folder / "sql/bi/days.sql").unlink()
+    drop_table(Project.open(), "bi.days")
+    assert columns() == set()
+
+
 def test_a_drafted_migration_takes_views_out_of_its_way(site, add):
     def migrate():
         site.dwh("migrate", "--draft", uuid.uuid4().hex)
@@ -118,6 +143,7 @@ def test_a_drafted_migration_takes_views_out_of_its_way(site, add):
             "comes from",
         ),
         ({"a__v": "materialized: inline\nnot_empty: true\n*/ SELECT day FROM dm.daily"}, "no checks"),
+        ({"a__v": "materialized: view\n*/ SELECT gone FROM dm.daily"}, "reads gone, which is not in"),
         ({"a__v": "materialized: view\n*/"}, "SELECT after the header is missing"),
         ({"a__v": "materialized: ephemeral\n*/ SELECT 1 AS x"}, "'view' or 'inline'"),
         ({"a__v": "external: true\n*/ SELECT 1 AS x"}, "has no SELECT"),

@@ -33,6 +33,7 @@ from dwh_assets.loading.request import Outcome, Request
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state.coverage import covered_until
 from dwh_assets.loading.wording import where
+from dwh_assets.schema import views
 from resources.errors import DwhError, UsageError
 from resources.postgres.replacement import drop_retired
 from resources.warehouse import lock_until_commit
@@ -126,7 +127,8 @@ def _in_warehouse(turn: Turn, table: Table, request: Request) -> Outcome:
         lock_until_commit(session, table.name)
         turn.ledger.reread(table.name)
         digests = {} if table.name in request.audits else turn.outside.begin_load(table, session)
-        is_rebuilt = table.name in request.rebuilds
+        if is_rebuilt := table.name in request.rebuilds:
+            views.drop(session, table.name)
         catalog = with_place_for(turn.catalog, table, session.exists(table.relation)) if is_rebuilt else turn.catalog
         target = catalog.get(table.name, WarehouseTable)
         pipeline = Pipeline(target, request, catalog, turn.ledger, session, digests)

@@ -107,7 +107,9 @@ class Ledger:
         return self.table(table.name).version == table.version
 
     def loaded_tables(self) -> set[str]:
-        return {name for (name,) in self.read("SELECT table_name FROM meta.tables WHERE version IS NOT NULL")}
+        """Without those that another tool loads."""
+        loaded = "SELECT table_name FROM meta.tables WHERE version IS NOT NULL AND outside -> 'external' IS NULL"
+        return {name for (name,) in self.read(loaded)}
 
     def days(self, name: str) -> Mapping[date, Day]:
         with self._guard:

@@ -50,7 +50,12 @@ class Rebuild(WarehouseLoad):
         entry, session = super().finish(verdict), self.writer.session
         if self._has_old_table:
             published = self.catalog.moved({self.table.name: relation(self.table.name)})
-            views = (view for view in published.of_kind(ViewTable) if not self.ledger.is_current(view))
+            # Even with an unchanged file, a view's `*` may stand for other columns now.
+            views = (
+                view
+                for view in published.of_kind(ViewTable)
+                if self.table.name in view.inputs or not self.ledger.is_current(view)
+            )
             edited = {view.name: select_of(view, published) for view in views}
             # Two tables may be under one view.
             lock_until_commit(session, "swap")
