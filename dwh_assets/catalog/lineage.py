@@ -104,6 +104,8 @@ class Lineage:
                 own.update(*(found[name] for name in table.reads))
                 if table.query and table.inputs:
                     own.update(self._derived(table, table.query, found))
+                if isinstance(table, WarehouseTable) and _hides_personal(table.words_behind, found):
+                    own.update(table.header.columns, *(parse(q).outputs for q in table.check_queries.values()))
                 for reference in table.references if isinstance(table, WarehouseTable) else ():
                     for child, parent in zip(reference.columns, self.referred(reference), strict=False):
                         if child in own or parent in found[reference.table]:
@@ -130,6 +132,11 @@ class Lineage:
         parent = self.tables[reference.table]
         surrogate_key = parent.surrogate_key if isinstance(parent, WarehouseTable) else None
         return reference.to or ((surrogate_key,) if surrogate_key else parent.natural_key)
+
+
+def _hides_personal(words: frozenset[str], personal: Mapping[str, set[str]]) -> bool:
+    """Whether a function or a view with these words may return a personal value."""
+    return any("*" in words or column.lower() in words for name in words for column in personal.get(name, ()))
 
 
 @cache

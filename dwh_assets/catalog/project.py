@@ -10,9 +10,10 @@ from dwh_assets.catalog.inference import completed, leaves_out_something, withou
 from dwh_assets.catalog.inlining import with_views_put_in
 from dwh_assets.catalog.lineage import Lineage
 from dwh_assets.catalog.macros import Macros, macro_files
+from dwh_assets.catalog.migrated_objects import MigratedObjects
 from dwh_assets.catalog.reader import explain, read_table, read_yaml
 from dwh_assets.catalog.table import SelectTable, Table
-from dwh_assets.catalog.unstored import ViewTable, made_by_migrations
+from dwh_assets.catalog.unstored import ViewTable
 from dwh_assets.catalog.validation import mistakes_among_tables, mistakes_in, unreadable_checks
 from resources.errors import UsageError
 
@@ -65,8 +66,9 @@ def load_catalog(project: Path) -> Catalog:
         except ValueError as error:
             mistakes.append((path, str(error)))
     stop_at_mistakes()
-    if undeclared := {name for table in tables.values() for name in table.reads} - tables.keys():
-        tables |= {view.name: view for view in made_by_migrations(folder) if view.name in undeclared}
+    migrated = MigratedObjects.read(folder)
+    undeclared = {name for table in tables.values() for name in table.reads} - tables.keys()
+    tables |= {name: view for name, view in migrated.views.items() if name in undeclared}
     for table in tables.values():
         mistakes += [(table.path, _NO_FILE.format(name)) for name in table.reads if name not in tables]
     for layer in sorted(project_file.layers.keys() - {table.layer for table in tables.values()}):
@@ -74,7 +76,7 @@ def load_catalog(project: Path) -> Catalog:
     views = {name: table for name, table in tables.items() if isinstance(table, ViewTable)}
     for table in list(tables.values()):
         try:
-            tables[table.name] = with_views_put_in(table, views)
+            tables[table.name] = migrated.noted_in(with_views_put_in(table, views))
         except ValueError as error:
             mistakes.append((table.path, str(error)))
     stop_at_mistakes()

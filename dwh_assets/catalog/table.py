@@ -144,6 +144,8 @@ class WarehouseTable(Table):
     header: WarehouseHeader
     # The views whose SELECT has been put into its own, or into that of a check.
     views: tuple[str, ...] = field(default=(), kw_only=True)
+    # The names in the migrations' functions and views that it uses, through which no lineage is traced.
+    words_behind: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     @property
     def lists_columns(self) -> bool:

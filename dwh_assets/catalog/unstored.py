@@ -1,10 +1,8 @@
 """Table files whose rows the loader does not store: views, inline queries, and the tables that other tools load."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import ClassVar, Literal
 
 from dwh_assets.analysis.query import Query
@@ -13,9 +11,6 @@ from dwh_assets.catalog.table import WarehouseTable
 from resources.postgres.dialect import Distribution, Index
 
 _OF_STORED_TABLES = ("partition", "distributed_by", "storage", "indexes", "settings")
-_CREATES_VIEW = re.compile(
-    r"\bcreate\s+(?:(?:or|replace|materialized|recursive)\s+)*view\s+(?:if\s+not\s+exists\s+)?(\w+\.\w+)"
-)
 
 
 class UnstoredHeader(WarehouseHeader):
@@ -101,11 +96,3 @@ class ViewTable(UnstoredTable):
                 yield f"columns.{name}: write `personal` in the table that the value comes from; it reaches all readers"
         if self.is_inline and (self.header.checks or self.references or self.header.not_empty or self.header.grants):
             yield "an inline query has no checks and no grants, because it never runs by itself; make it a view"
-
-
-def made_by_migrations(sql_folder: Path) -> Iterator[ExternalTable]:
-    """The views that the project's migrations create. A SELECT can read them although they have no table file."""
-    for path in sorted(sql_folder.glob("migrations/greenplum/*.sql")):
-        for name in _CREATES_VIEW.findall(path.read_text("utf-8-sig", "replace").replace('"', "").lower()):
-            header = ExternalHeader(external="true", description=f"A view that the migration {path.name} creates.")
-            yield ExternalTable(name, path, header, None)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dwh_assets.project import Project
 from resources.errors import DwhError, UsageError
 from tests.definitions.shop import sensor_on
 from tests.waiting import wait_for
@@ -105,6 +106,28 @@ def test_a_view_that_a_migration_creates_needs_no_file(site, add):
         assert (xs(site), site.due()) == (expected, set())
     with pytest.raises(UsageError, match=r"it reads public\.bag, which has no table file.*external: true"):
         add(dm__priced="key: [id]\ncolumns: {id: integer}\n*/ SELECT id FROM public.bag")
+
+
+@pytest.mark.parametrize(
+    ("select", "is_masked"),
+    [
+        ("SELECT who AS x FROM public.buyers", True),
+        ("SELECT buyer(1) AS x", True),
+        ("SELECT customer AS x FROM public.everything", True),
+        ("SELECT x FROM public.amounts", False),
+    ],
+)
+def test_a_personal_value_stays_masked_behind_a_view_or_a_function(site, select, is_masked):
+    (site.folder / "sql/migrations/greenplum/0100_objects.sql").write_text("""
+        CREATE VIEW public.amounts AS SELECT quantity * 2 AS x FROM ods.orders;
+        CREATE VIEW public.everything AS SELECT o.* FROM ods.orders AS o;
+        CREATE VIEW public.buyers AS SELECT id, upper(customer) AS who FROM "ods"."orders";
+        CREATE FUNCTION buyer(n integer) RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE one text; BEGIN SELECT who INTO one FROM public.buyers WHERE id = n; RETURN one; END $$""")
+    site.write("dm.first", select)
+    site.write("dm.second", "SELECT x || '' AS y FROM dm.first")
+    catalog = Project.open().catalog
+    assert ("y" in catalog.personal(catalog["dm.second"])) == is_masked
 
 
 @pytest.fixture
