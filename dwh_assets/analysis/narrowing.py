@@ -25,6 +25,7 @@ from dwh_assets.analysis.plan import (
 from dwh_assets.analysis.restrictions import (
     aliased,
     column_of,
+    equated,
     is_alike,
     matches_between,
     on_item,
@@ -119,6 +120,10 @@ class Narrower:
         with_values = {one for match in compared for one in match.term.strict}
         present = source.present(frozenset(item for item in source.items if item.fields & with_values))
         direct = {item: list(on_item(item, restrictions, source, present)) for item in source.items}
+        # Many values are better passed on as they are, so that one gathering serves all that read the same table.
+        derived = [item for item in source.items if not isinstance(item.relation, Scan) and self.size > FEW]
+        passed_on = {item: found for item in derived if (found := equated(item, restrictions, source, present))}
+        direct |= passed_on
         ways = [_Way(item) for item in source.items if direct[item]]
         ways += [way for by in outer for item in source.items for way in _sideways(item, by, source, present)]
         waiting, done = list(source.items), list(outer)
@@ -131,12 +136,14 @@ class Narrower:
             by_key = [way for way in ways if len(ways) == 1 or _is_by_key(way, direct[way.item])]
             # A lateral item goes last, because it may read any of the others.
             ready = [way for way in ways if way.item.stands_alone] or ways[:1]
+            by_key += [way for way in ways if way.item in passed_on]
             way = by_key[0] if by_key else ready[0] if len(ready) == 1 else min(ready, key=cost)
             waiting.remove(way.item)
             rows = self._take(way, direct[way.item], _own_conditions(way.item, source, present), done, outer)
             if way.item.stands_alone:
                 done.append(Narrowed(way.item, rows, way.item in present))
-                ways += [found for item in waiting for found in _sideways(item, done[-1], source, present)]
+                joined = (item for item in waiting if item not in passed_on)
+                ways += [found for item in joined for found in _sideways(item, done[-1], source, present)]
         for item in waiting:
             self._restrict(item.relation, [], done)
         for subquery in (one for expression in select.expressions() for one in expression.subqueries):

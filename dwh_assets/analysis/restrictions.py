@@ -73,6 +73,22 @@ def on_item(
             yield replace(restriction, matches=tuple(own))
 
 
+def equated(
+    item: Item, restrictions: Sequence[Restriction], source: Join, present: frozenset[Item | Join]
+) -> list[Restriction]:
+    """The restrictions as the item's own, if each matched field is its own or is joined on being equal to one."""
+    with_item, same = source.present(present | {item}), {one: one for one in item.fields if item in present}
+    there = {one for other in source.items if other in present for one in other.fields}
+    for condition in source.holding(with_item):
+        for left, operator, right in (way for one in condition.comparisons for way in one.both_ways()):
+            own, other = left.as_field, right.as_field
+            if operator == "=" and own and other and own in item.fields and other in there:
+                same |= {other: own} if own.type == other.type and is_exact(own.type) else {}
+    if any(m.operator != "=" or m.term.as_field not in same for one in restrictions for m in one.matches):
+        return []
+    return through(restrictions, {other: Term.of(own) for other, own in same.items()})
+
+
 def _merged_sides(match: Match, item: Item, source: Join, present: frozenset[Item | Join]) -> Iterator[Match]:
     """A match on the column that a FULL JOIN merges, as a match on the item's share of it."""
     merged = match.term.coalesced

@@ -8,6 +8,7 @@ from contextlib import closing
 import psycopg2
 import pytest
 
+from dwh_assets.analysis import narrowing
 from dwh_assets.analysis.parts import TypedSelect
 from dwh_assets.analysis.plan import Input, NotUnderstoodError
 from dwh_assets.analysis.query import parse
@@ -102,9 +103,11 @@ def change_and_follow(scratch, result, stored, typed):
     return "in part" if parts else "unaffected"
 
 
-def test_the_affected_parts_of_random_selects_hold_every_change(cursor):
+def test_the_affected_parts_of_random_selects_hold_every_change(cursor, monkeypatch):
     outcomes, first = Counter(), int(os.environ.get("DWH_TEST_FIRST_SEED", "0"))
     for seed in range(first, first + QUERIES):
+        # Every other part counts as large.
+        monkeypatch.setattr(narrowing, "FEW", seed % 2 * 1000)
         try:
             outcomes.update(follow(cursor, seed))
         except Exception as error:
