@@ -16,6 +16,7 @@ from tests.shop import table_file
 
 # Tables at a time, and how many times.
 BATCH, BATCHES = int(os.environ.get("DWH_TEST_BATCH", "12")), int(os.environ.get("DWH_TEST_BATCHES", "1"))
+ON_GREENPLUM = "DWH_TEST_GREENPLUM_DSN" in os.environ
 TYPED = "columns:\n" + "".join(f"  {name}: {type_name}\n" for name, type_name in COLUMNS.items())
 # Each way of keeping deleted rows has a change log of its own kind.
 ON_DELETE = dict(zip(TABLES, ("remove", "mark", "keep_history"), strict=True))
@@ -59,6 +60,9 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
     monkeypatch.setattr(transform, "_RULE_SHARE", 1)
     for module in (follow, load):
         monkeypatch.setattr(module, "is_refusal", lambda error: refusals.append(str(error)) or True)
+    if ON_GREENPLUM:
+        # In stages, Greenplum 7.0 miscounts `count(DISTINCT x) ... HAVING count(x) = 1`, and so the expected rows.
+        site.rows(f"ALTER DATABASE {site.value('SELECT current_database()')} SET gp_enable_multiphase_agg = off")
     inputs, listed = {}, ", ".join(COLUMNS)
     for name in TABLES:
         site.source(f"CREATE TABLE {name} ({', '.join(map(' '.join, COLUMNS.items()))})")
@@ -98,4 +102,4 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
         site.rows("DELETE FROM ods.c WHERE valid_to IS NOT NULL")
     print(scopes, Counter(refusals))
     assert scopes["in part"] > BATCH * BATCHES
-    assert not refusals or "DWH_TEST_GREENPLUM_DSN" in os.environ
+    assert not refusals or ON_GREENPLUM
