@@ -21,9 +21,10 @@ IS_NULL = "IS NULL"
 # As in `x NOT IN (SELECT ...)`, where a NULL in the subquery counts for every x.
 EQUAL_OR_NULL = "= OR NULL"
 
-_MOST_INDEXED = 3
+_MOST_INDEXED = 6
 _MOMENTS = ("date", "timestamp", "timestamptz")
 _PERIODS = {"quarter": "3 months", **{unit: f"1 {unit}" for unit in ("minute", "hour", "day", "week", "month", "year")}}
+_LABELS = {"YYYY": "year", "YYYY-MM": "month", "YYYYMM": "month", "YYYY-MM-DD": "day", "YYYYMMDD": "day"}
 # These never fail on text, so an index of them cannot refuse a row.
 _INDEXABLE = ("lower", "upper", "btrim", "ltrim", "rtrim", "initcap", "left", "right", "md5", "coalesce", "replace")
 
@@ -210,17 +211,33 @@ def _search(table: Input, match: Match) -> Search:
         if kind == "text":
             return _of_text(term, expression, test, value, None)
         return replace(plain, indexed=expression)
-    dating = {name: table.source_types[name] for name in types if name in table.day_columns}
-    if operator == "=" and (period := _period(node, types | dating)):
-        name, length, hours = period
-        # A moment that is stored as text is found through its row's day, which may be up to a day before it.
-        column, before = (table.day_columns[name], hours + 24) if dating else (name, hours)
-        start, searched = "\0::timestamp", f"i.{quote(column)}"
-        bounds = f"{start} - interval '{before} hours' AND {start} + interval '{length} {hours} hours'"
-        within = f"{searched} BETWEEN {bounds}"
-        within = f"({within} OR {searched} IS NULL)" if dating else within
-        return Search(value, (*plain.conditions, within), column, quote(column), is_range=True)
-    return plain
+    return (operator == "=" and _in_period(table, node, types, plain)) or plain
+
+
+def _in_period(table: Input, node: exp.Expr, types: dict[str, str], plain: Search) -> Search | None:
+    """The search for a moment that is cut to a day or the like, as one for a range of its column."""
+    start, label = "\0::timestamp", node.expressions[-1] if function_name(node) == "to_char" else None
+    if unit := label and label.is_string and _LABELS.get(label.name):
+        start = f"to_date(\0, '{label and label.name}')::timestamp"
+        node = exp.Anonymous(this="date_trunc", expressions=[exp.Literal.string(unit), node.expressions[0].copy()])
+    if not (period := _period(node)):
+        return None
+    name, length, hours = period
+    kind, column = table.source_types.get(name, types[name]), quote(name)
+    if kind not in _MOMENTS or (unit and name in table.source_types):
+        return None
+    # Where the clocks go back at midnight, a day begins before the moment that its date is read as.
+    hours += 2 if types[name] == "timestamptz" else 0
+    first, end = f"{start} - interval '{hours} hours'", f"{start} + interval '{length} {hours} hours'"
+    if name in table.source_types:
+        # A moment that is stored as text starts with its date. That sorts as dates do, in the years of four digits.
+        usual = f"CASE WHEN {start} BETWEEN '0002-01-01' AND '9998-01-01' THEN ({{}})::date::text ELSE '{{}}' END"
+        last = f"greatest({end} - interval '1 microsecond', {start})"
+        within = f'left(i.{column}, 10) COLLATE "C" BETWEEN {usual.format(first, "")} AND {usual.format(last, "~")}'
+        return Search(plain.value, (*plain.conditions, within), None, f'left({column}, 10) COLLATE "C"', is_range=True)
+    # The label of a year does not tell its era.
+    within = f"i.{column} BETWEEN {first} AND {end}" + f" OR i.{column} < '0001-01-02'" * bool(unit)
+    return Search(plain.value, (*plain.conditions, f"({within})"), name, column, is_range=True)
 
 
 def _of_text(term: str, expression: str, test: str, value: str, column: str | None) -> Search:
@@ -263,7 +280,7 @@ def _indexable(node: exp.Expr, types: dict[str, str]) -> str | None:
     return None
 
 
-def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, int] | None:
+def _period(node: exp.Expr) -> tuple[str, str, int] | None:
     """For a moment that is cut to a day or the like: its column, the period, and a margin in hours."""
     lengths, to_day, hours = [], False, 0
     while not isinstance(node := unwrapped(node), exp.Column):
@@ -281,10 +298,6 @@ def _period(node: exp.Expr, types: dict[str, str]) -> tuple[str, str, int] | Non
             hours, node = hours + 27, node.this
         else:
             return None
-    if types[node.name] not in _MOMENTS:
-        return None
     if to_day and all(length.endswith(("minute", "hour")) for length in lengths):
         lengths.append("1 day")
-    # Where the clocks go back at midnight, a day begins before the moment that its date is read as.
-    hours += 2 if types[node.name] == "timestamptz" else 0
     return node.name, "' + interval '".join([*lengths, ""]), hours

@@ -32,7 +32,7 @@ from dwh_assets.analysis.restrictions import (
     partitions_in,
     through,
 )
-from dwh_assets.analysis.terms import Term
+from dwh_assets.analysis.terms import Field, Term
 from dwh_assets.analysis.text import rows_of_item, select_of, visible_rows
 from dwh_assets.analysis.workspace import Rehearsal, Workspace
 from resources.sql import listed, matched, quote, relation
@@ -118,6 +118,7 @@ class Narrower:
         source = select.source
         compared = (m for r in restrictions for m in r.matches if m.operator not in (IS_NULL, EQUAL_OR_NULL))
         with_values = {one for match in compared for one in match.term.strict}
+        with_values.update(*(self._excluding_null(one, source) for one in restrictions))
         present = source.present(frozenset(item for item in source.items if item.fields & with_values))
         direct = {item: list(on_item(item, restrictions, source, present)) for item in source.items}
         # Many values are better passed on as they are, so that one gathering serves all that read the same table.
@@ -148,6 +149,22 @@ class Narrower:
             self._restrict(item.relation, [], done)
         for subquery in (one for expression in select.expressions() for one in expression.subqueries):
             self._restrict(subquery.relation, list(self._by_operand(subquery, done)), done)
+
+    def _excluding_null(self, restriction: Restriction, source: Join) -> Iterator[Field]:
+        """An optional item's fields in a term such as coalesce(name, 'none'), unless 'none' is among the values."""
+        optional = [item for item in source.items if item not in source.present()]
+        for match in restriction.matches:
+            term = match.term
+            is_typed = all(one.type for one in term.fields)
+            if (
+                match.operator == "="
+                and is_typed
+                and not term.strict
+                and any(term.fields <= i.fields for i in optional)
+            ):
+                extended = term.sql(lambda one: f"NULL::{one.type}")
+                if not self.workspace.rows(f"SELECT 1 FROM {restriction.values} AS s WHERE {extended} = {match.value}"):
+                    yield from term.fields
 
     def _take(
         self, way: _Way, direct: list[Restriction], conditions: list[Term], done: list[Narrowed], outer: list[Narrowed]

@@ -36,8 +36,6 @@ class Input:
     source_types: Mapping[str, str] = field(default_factory=dict)
     # Those of them whose text is the one that a cast of their value gives.
     spelled_one_way: frozenset[str] = frozenset()
-    # For one of them that gives a row its day: the column that holds that day, or NULL.
-    day_columns: Mapping[str, str] = field(default_factory=dict)
     indexes: tuple[tuple[str, ...], ...] = ()
 
 

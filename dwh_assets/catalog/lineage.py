@@ -156,6 +156,5 @@ def as_input(table: WarehouseTable) -> Input:
         unlogged=frozenset(STAMPS),
         source_types=as_text,
         spelled_one_way=frozenset(name for name, type_name in as_text.items() if type_name in one_way),
-        day_columns={name: table.day for name in as_text if table.day and name == table.header.partition},
         indexes=tuple(index.columns for index in table.indexes if not index.coarse),
     )

@@ -136,6 +136,8 @@ class Composer:
     def value(self, columns, kind, plain=0.65):
         own = [name for name, other in columns if other == kind]
         moments = [name for name, other in columns if other == "moment"]
+        if kind == "text" and moments and self.chance(0.1):
+            return f"to_char({self.rng.choice(moments)}, '{self.rng.choice(['YYYY-MM', 'YYYY-MM-DD'])}')"
         if kind == "day" and moments and not own:
             moment = self.rng.choice(moments)
             cut = [moment, f"date_trunc('month', {moment})", f"({moment} AT TIME ZONE 'Asia/Tokyo')"]

@@ -96,7 +96,7 @@ def change_and_follow(scratch, result, stored, typed):
         cursor.execute(f"DELETE FROM {stored}; INSERT INTO {stored} {typed(plan.text)}")
         return "whole"
     for part in parts:
-        within = f"WHERE {part.holds('q')}"
+        within = f"WHERE {part.condition('q')}"
         rows = typed(result.select(plan, part, scratch))
         cursor.execute(f"DELETE FROM {stored} AS q {within}; INSERT INTO {stored} {rows} {within}")
     assert Counter(scratch.rows(f"TABLE {stored}")) == Counter(scratch.rows(typed(plan.text)))

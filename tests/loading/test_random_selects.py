@@ -48,14 +48,14 @@ def sync(site, selects):
 
 def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
     first, scopes = int(os.environ.get("DWH_TEST_FIRST_SEED", "0")), Counter()
-    rng, scope_of, refusals = random.Random(first), follow.Follower.scope, []
+    rng, scope_of, refusals = random.Random(first), follow.ScopeFinder.scope, []
 
     def counted(*arguments):
         scope = scope_of(*arguments)
         scopes["whole" if scope.everything else "in part" if scope else "unaffected"] += 1
         return scope
 
-    monkeypatch.setattr(follow.Follower, "scope", counted)
+    monkeypatch.setattr(follow.ScopeFinder, "scope", counted)
     monkeypatch.setattr(scratch, "_TINY", 0)
     monkeypatch.setattr(transform, "_RULE_SHARE", 1)
     for module in (follow, load):

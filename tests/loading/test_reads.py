@@ -41,6 +41,12 @@ SHAPES = {
         """SELECT c.town, sum(o.amount) AS n FROM ods.orders AS o LEFT JOIN ods.customers AS c ON c.id = o.customer_id
         GROUP BY c.town HAVING count(*) > 1""",
     ),
+    "group_with_default": (
+        "email: text",
+        """SELECT coalesce(c.email, 'none') AS email, count(*) AS n FROM ods.orders AS o
+        LEFT JOIN ods.customers AS c ON c.id = o.customer_id GROUP BY 1""",
+    ),
+    "labelled_days": ("day: text", "SELECT to_char(at, 'YYYY-MM-DD') AS day, count(*) AS n FROM ods.orders GROUP BY 1"),
     "shared_ctes": (
         "id: integer",
         """WITH o AS (SELECT * FROM ods.orders), c AS (SELECT * FROM ods.customers),
