@@ -12,8 +12,10 @@ class Greenplum(Dialect):
 
     @property
     def session_settings(self) -> dict[str, str]:
+        # The loader's statements are tested only with the PostgreSQL planner, so ORCA is turned off.
+        settings = super().session_settings | {"optimizer": "off"}
         # The segments of version 6 never receive this setting, and must print a value as the coordinator does.
-        return super().session_settings | ({"extra_float_digits": "0"} if self.version < 120000 else {})
+        return settings | ({"extra_float_digits": "0"} if self.version < 120000 else {})
 
     def fullest_segment(self, table: str) -> str:
         return (

@@ -99,3 +99,11 @@ def test_the_sums_of_a_personal_column_are_not_shown(loaded_shop):
     [failure] = site.sync()["dm.pay"].failures
     assert "the sums of salary differ" in failure
     assert not re.search("54321|98765", str(site.rows("SELECT message, figures, sample FROM dq.results")))
+
+
+def test_a_comparison_with_the_source_is_not_divided_by_a_personal_column(loaded_shop):
+    site, select = loaded_shop, "SELECT placed_at::date AS day, customer, 1 AS orders FROM orders"
+    header = f"partition: day\nmatches_source: {{source: shop, by: [customer], sums: [orders], select: '{select}'}}"
+    site.write("dm.buyers", f"/*\n{header}\n*/ SELECT day, customer, count(*) AS orders FROM ods.orders GROUP BY 1, 2")
+    site.sync()
+    assert site.rows("SELECT part, sum(warehouse), sum(source) FROM dq.comparisons GROUP BY 1") == [("", 20, 20)]

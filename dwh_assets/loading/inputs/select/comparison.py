@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from asset_checks.source_totals import COMPARISON, MatchesSource
 from dwh_assets.catalog.catalog import Catalog
+from dwh_assets.catalog.header import SourceTotals
 from dwh_assets.catalog.table import SelectTable
 from dwh_assets.loading.backlog import Backlog
 from dwh_assets.loading.change_detection import ChangeDetector
@@ -40,8 +41,7 @@ class SourceComparison:
 
     def make(self, session: Session, rows: str, days: Collection[date] | None, run_id: str) -> Write:
         """Compares the whole months of those days or, in an audit, all time. Returns what keeps the figures."""
-        table, declared = self.table, self.table.header.matches_source
-        assert declared
+        table, declared = self.table, self._declared
         assert table.day
         months = None if days is None else _whole_months(days)
         upstream = (self.catalog[name] for name in self.catalog.built_from([table.name]))
@@ -68,10 +68,17 @@ class SourceComparison:
         def write(session: Session) -> None:
             if compared:
                 sides = table.live_rows, compared, comparisons.on_record_sql(table.name)
-                session.scratch(COMPARISON, SQL.refreshed(table.header.matches_source, table.day, *sides), ["day"])
+                session.scratch(COMPARISON, SQL.refreshed(self._declared, table.day, *sides), ["day"])
                 comparisons.write(table.name, compared, run_id, session)
 
         return write
+
+    @cached_property
+    def _declared(self) -> SourceTotals:
+        """The report names each part by its values, so it is not divided by a personal column."""
+        declared, personal = self.table.header.matches_source, self.catalog.personal(self.table)
+        assert declared
+        return declared.model_copy(update={"by": tuple(name for name in declared.by if name not in personal)})
 
     def _failed_days(self) -> set[date]:
         name = self.table.name
