@@ -108,7 +108,7 @@ class Ledger:
 
     def loaded_tables(self) -> set[str]:
         """Without those that another tool loads."""
-        loaded = "SELECT table_name FROM meta.tables WHERE version IS NOT NULL AND outside -> 'external' IS NULL"
+        loaded = "SELECT table_name FROM meta.tables WHERE version IS NOT NULL AND (outside -> 'external') IS NULL"
         return {name for (name,) in self.read(loaded)}
 
     def days(self, name: str) -> Mapping[date, Day]:
