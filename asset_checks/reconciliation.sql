@@ -91,7 +91,7 @@ SELECT
         WHEN NOT p._live THEN 'wrongly marked deleted'
         ELSE 'different'
     END AS _problem
-    {% for column in subject.table.shown or subject.table.key %}
+    {% for column in carried %}
     , coalesce(e.{{ column | quote }}, p.{{ column | quote }}) AS {{ column | quote }}
     {% endfor %}
 FROM (

@@ -167,5 +167,5 @@ def test_ties_are_broken_by_the_key_so_that_a_part_agrees_with_the_whole(site):
     assert not any(outcome.failures for outcome in site.run(audit=True).values())
     site.rows("UPDATE dm.numbered SET n = 9 WHERE id = 5; UPDATE dm.lists SET sum = sum * 1.00001")
     audited = site.run("dm.numbered", "dm.lists", audit=True)
-    assert "1 row fails matches_select: different (id 5)" in audited["dm.numbered"].failures[0]
+    assert "1 row fails matches_select: different (id 5," in audited["dm.numbered"].failures[0]
     assert "5 rows fail matches_select: different (customer ***" in audited["dm.lists"].failures[0]
