@@ -1,14 +1,13 @@
-"""With dagster/history.py, every use of Dagster's private API. Its tests must pass before Dagster's pin moves.
+"""With dagster_days.py and dagster/history.py, every use of Dagster's private API. Test it before the pin moves.
 
 Dagster's Postgres storage opens a connection for each write and stores most events one by one, which costs more
 than a day's load. The storages here keep a connection, write in batches, and find their database in the settings.
 The dagster.yaml in every home names this module, so it keeps its name and place.
 """
 
-import logging
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,16 +20,32 @@ from dagster._core.events import ASSET_EVENTS
 from dagster._core.execution import context_creation_job
 from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.execution.plan.objects import StepSuccessData
-from dagster._serdes import ConfigurableClassData
+from dagster._serdes import ConfigurableClassData, serialize_value
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
+from resources.dagster_days import DayEvent
 from resources.settings import Settings
 
 _ENGINES: dict[tuple[str, int], sqlalchemy.Engine] = {}
 _EVENT = dg.DagsterEventType
-# These two have no type annotations.
-_ENTRY: Any = dg.EventLogEntry
+# It has no type annotations.
 _SUCCESS: Any = StepSuccessData
+_COMPRESSED_FROM = 2100
+_PRUNE = """
+DELETE FROM event_logs
+WHERE (run_id = ANY(%(runs)s) OR run_id = '' AND asset_key = ANY(%(assets)s) AND timestamp < to_timestamp(%(before)s)
+        AND dagster_event_type IN ('ASSET_MATERIALIZATION', 'ASSET_CHECK_EVALUATION'))
+    AND NOT EXISTS (
+        SELECT 1 FROM (
+            SELECT max(id) AS id FROM event_logs
+            WHERE dagster_event_type = 'ASSET_MATERIALIZATION' GROUP BY asset_key, partition
+        ) AS latest WHERE latest.id = event_logs.id
+    );
+DELETE FROM asset_event_tags AS t WHERE NOT EXISTS (SELECT 1 FROM event_logs WHERE id = t.event_id);
+DELETE FROM asset_check_executions
+WHERE asset_key = ANY(%(assets)s) AND create_timestamp < to_timestamp(%(before)s)
+    AND id NOT IN (SELECT max(id) FROM asset_check_executions GROUP BY asset_key, check_name, partition)
+"""
 
 Row = dict[str, Any]
 
@@ -122,10 +137,18 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
 
     def store_event(self, event: dg.EventLogEntry) -> None:
         """A step's outputs and check results are written with its next event, at the latest with its end."""
+        if self._says_nothing(event):
+            return
         if event.step_key and event.dagster_event_type in (_EVENT.STEP_OUTPUT, _EVENT.ASSET_CHECK_EVALUATION):
             self._unwritten.append(event)
         else:
             self.store_event_batch([self._timed(event)])
+
+    def _says_nothing(self, event: dg.EventLogEntry) -> bool:
+        """That a sync plans a check, or that a load's step has an empty output, would be half of what a run stores."""
+        if event.dagster_event_type == _EVENT.STEP_OUTPUT and (event.run_id, event.step_key) in self._spans:
+            return not event.get_dagster_event().step_output_data.metadata
+        return event.dagster_event_type == _EVENT.ASSET_CHECK_EVALUATION_PLANNED and event.job_name == "sync"
 
     def time_step(self, run_id: str, step_key: str | None, start: float, end: float) -> None:
         """Dates a step's start and end by the work that it reports, which ran in a thread of its own."""
@@ -149,6 +172,8 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
         """All or nothing: when a batch fails, Dagster stores each of its events again."""
+        if not (events := [event for event in events if not self._says_nothing(event)]):
+            return
         earlier, self._unwritten = self._unwritten, []
         try:
             with self.index_transaction() as connection:
@@ -157,15 +182,34 @@ class EventLogStorage(_FromSettings, PostgresEventLogStorage):
             self._unwritten[:0] = earlier
             raise
 
-    def store_before_all(self, events: Sequence[dg.DagsterEvent]) -> None:
-        """Stores events with ids below every cursor. They fill partitions, and no sensor or condition sees news."""
-        entries = [_ENTRY(None, logging.DEBUG, "", "", time.time(), dagster_event=event) for event in events]
+    def store_days(self, days: Sequence[DayEvent], before_all: bool = False) -> None:
+        """Stores one asset's days in their short form, as events of no run.
+
+        With `before_all` their ids are below every cursor: they fill partitions, and no sensor or condition sees news.
+        """
+        same = {
+            "run_id": "",
+            "dagster_event_type": _EVENT.ASSET_MATERIALIZATION.value,
+            "asset_key": dg.AssetKey.from_user_string(days[0].asset).to_string(),
+            "timestamp": datetime.fromtimestamp(days[0].at, UTC).replace(tzinfo=None),
+        }
+        rows = [{**same, "partition": day.day, "event": serialize_value(day, separators=(",", ":"))} for day in days]
         with self.index_transaction() as connection:
-            ids = connection.exec_driver_sql(
-                f"SELECT -nextval('event_logs_id_seq') FROM generate_series(1, {len(events)})"
-            )
-            rows = [{"id": n, **self._event_to_row(entry)} for (n,), entry in zip(ids, entries, strict=True)]
+            if before_all:
+                ids = f"SELECT -nextval('event_logs_id_seq') FROM generate_series(1, {len(days)}) ORDER BY 1"
+                rows = [{"id": n, **row} for (n,), row in zip(connection.exec_driver_sql(ids), rows, strict=True)]
             _insert(connection, "event_logs", rows)
+
+    def prune(self, run_ids: Sequence[str], assets: Sequence[dg.AssetKey], before: float) -> None:
+        """Deletes those runs' events and the assets' old runless ones, but not a partition's or a check's latest."""
+        given = {"runs": list(run_ids), "assets": [key.to_string() for key in assets], "before": before}
+        with self.index_transaction() as connection:
+            connection.exec_driver_sql(_PRUNE, given)
+
+    def _event_to_row(self, event: dg.EventLogEntry) -> Row:
+        """PostgreSQL compresses only rows of over 2 kB. Blanks take an event past that, and it shrinks to half."""
+        row = super()._event_to_row(event)
+        return {**row, "event": row["event"].ljust(_COMPRESSED_FROM)}
 
     def _write(self, connection: sqlalchemy.Connection, events: Sequence[dg.EventLogEntry]) -> None:
         rows = [self._event_to_row(event) for event in events]

@@ -67,9 +67,9 @@ def _materializations(
     summary = mirror.summary(table, reported, outcome.change)
     version = dg.DataVersion(reported.data_version)
     if covered:
-        figures = {str(day): mirror.figures(table, day, outcome.change) for day in covered}
-        describe_partitions(context, summary.asset_key, figures)
-        yield dg.MaterializeResult(summary.asset_key, data_version=version, tags=mirror.day_tags(table, reported))
+        days = mirror.day_events(table, covered, reported, outcome.change)
+        describe_partitions(context, summary.asset_key, {day.day: day.metadata for day in days})
+        yield dg.MaterializeResult(summary.asset_key, data_version=version, tags=days[0].tags)
     if covered or (outcome.failures and reported.is_news):
         yield summary
     elif not outcome.failures:

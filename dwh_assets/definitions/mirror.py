@@ -5,6 +5,7 @@ difference, so it is the same after a load, a termination, a kill or the loss of
 """
 
 import hashlib
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
@@ -18,9 +19,9 @@ from dwh_assets.definitions.partitions import Partitions, last_partition
 from dwh_assets.loading.run.turn import Turn
 from dwh_assets.loading.state.change_log import Change
 from dwh_assets.loading.state.coverage import synced_through
-from dwh_assets.loading.state.ledger import Day
 from resources.dagster import history
 from resources.dagster.history import History
+from resources.dagster_days import DayEvent
 from resources.sql import NO_DAY
 
 # On a table's latest event: the warehouse, and the table's last publish that Dagster has been told of.
@@ -97,8 +98,8 @@ class Mirror:
         changed = (changed or frozenset()).difference(left_out)
         # A day that is new and has no rows is no change of the table, and must start nothing downstream.
         unchanged = wanted.published.difference(shown, changed, left_out)
-        is_noticed = self.history.report_unnoticed(self._events(table, unchanged, reported, None))
-        self.history.report(self._events(table, changed, reported, change))
+        is_noticed = self.history.report_unnoticed(self.day_events(table, unchanged, reported, None))
+        self.history.report_days(self.day_events(table, changed, reported, change))
         return Reported(reported.is_news or is_noticed, reported.data_version)
 
     def report_held(self, table: Table, is_failing: bool = False) -> None:
@@ -118,24 +119,19 @@ class Mirror:
             tags={_MARK: self.mark(table.name) or "", history.DATA_VERSION: reported.data_version},
         )
 
-    def figures(self, table: Table, day: date, change: Change | None) -> dict[str, int]:
-        """A day's own. Any day stands for the whole of an undated table."""
-        own = day if table.day else NO_DAY
-        counts = change.counts.get(own, None if own in change.days else (0, 0, 0)) if change is not None else None
-        rows = self.turn.ledger.days(table.name).get(own, Day()).rows
-        return {"dagster/partition_row_count": rows, **dict(zip(_COUNTS, counts or (), strict=False))}
-
-    def day_tags(self, table: Table, reported: Reported) -> dict[str, str]:
-        """Only the ledger knows whose days a changed row reaches. Dagster would call them all out of date."""
-        return history.never_stale(reported.data_version, table.version, list(map(key_of, table.reads)))
-
-    def _events(
+    def day_events(
         self, table: Table, days: Iterable[date], reported: Reported, change: Change | None
-    ) -> list[dg.AssetMaterialization]:
-        key, tags = key_of(table.name), self.day_tags(table, reported)
+    ) -> list[DayEvent]:
+        """Each has the day's own figures. Any day stands for the whole of an undated table."""
+        known, asset, now = self.turn.ledger.days(table.name), key_of(table.name).to_user_string(), time.time()
+        versions, inputs = [reported.data_version, table.version], [key_of(n).to_user_string() for n in table.reads]
+
+        def figures(day: date) -> list[int]:
+            counts = () if change is None else change.counts.get(day, () if day in change.days else (0, 0, 0))
+            return [known[day].rows if day in known else 0, *counts]
+
         return [
-            dg.AssetMaterialization(key, partition=str(day), metadata=self.figures(table, day, change), tags=tags)
-            for day in sorted(days)
+            DayEvent(asset, str(d), figures(d if table.day else NO_DAY), versions, inputs, now) for d in sorted(days)
         ]
 
     def _changed_days(self, table: Table, since: int | None, good: frozenset[date]) -> frozenset[date] | None:

@@ -2,26 +2,23 @@
 
 import logging
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Self
 
 import dagster as dg
-from dagster._core.definitions.data_version import (
-    CODE_VERSION_TAG,
-    DATA_VERSION_TAG,
-    NULL_EVENT_POINTER,
-    get_input_data_version_tag,
-    get_input_event_pointer_tag,
-)
+from dagster._core.definitions.data_version import DATA_VERSION_TAG
 from dagster._core.events import AssetMaterializationPlannedData, DagsterEventBatchMetadata, StepMaterializationData
 
+from resources.dagster_days import DayEvent
 from resources.dagster_internals import EventLogStorage
 
 DATA_VERSION = DATA_VERSION_TAG
 # The job of the runs that stand in for one that held a day, and was then terminated or deleted.
 HELD_DAYS_JOB = "held_days"
+# More days than this are a history, which is stored in a short form and without its run.
+_MOST_DAYS_OF_A_RUN = 400
 _EVENT = dg.DagsterEventType
 
 Report = dg.AssetMaterialization | dg.AssetCheckEvaluation | AssetMaterializationPlannedData
@@ -89,15 +86,22 @@ class History:
             place = DagsterEventBatchMetadata(batch, n == len(reports)) if is_batched else None
             self.instance.report_dagster_event(self._event(report), self.run_id, logging.DEBUG, place)
 
-    def report_unnoticed(self, reports: Sequence[dg.AssetMaterialization]) -> bool:
+    def report_days(self, days: Sequence[DayEvent]) -> None:
+        """The asset's summary must follow."""
+        if isinstance(storage := self.instance.event_log_storage, EventLogStorage) and len(days) > _MOST_DAYS_OF_A_RUN:
+            storage.store_days(days)
+        else:
+            self.report([day.materialization() for day in days])
+
+    def report_unnoticed(self, days: Sequence[DayEvent]) -> bool:
         """Fills partitions without waking what waits for the asset. Returns True if the storage cannot do that."""
         storage = self.instance.event_log_storage
         if not isinstance(storage, EventLogStorage):
-            self.report(reports)
-            return bool(reports)
-        if reports:
-            storage.store_before_all([History(self.instance)._event(report) for report in reports])
-            storage.wipe_asset_cached_status(reports[0].asset_key)
+            self.report_days(days)
+            return bool(days)
+        if days:
+            storage.store_days(days, before_all=True)
+            storage.wipe_asset_cached_status(dg.AssetKey.from_user_string(days[0].asset))
         return False
 
     def withdraw(self, key: dg.AssetKey, days: Collection[date]) -> None:
@@ -119,6 +123,17 @@ class History:
         if isinstance(storage := self.instance.event_log_storage, EventLogStorage):
             storage.time_step(self.run_id, self.step_key, start, end)
 
+    def prune(self, assets: Sequence[dg.AssetKey], before: float, is_ours: Callable[[dg.DagsterRun], bool]) -> int:
+        """Deletes old runs, and returns how many. Dagster's own way would take their partitions with them."""
+        if not isinstance(storage := self.instance.event_log_storage, EventLogStorage):
+            return 0
+        old = self.instance.get_runs(dg.RunsFilter(updated_before=datetime.fromtimestamp(before, UTC)))
+        run_ids = [run.run_id for run in old if run.is_finished and is_ours(run)]
+        storage.prune(run_ids, assets, before)
+        for run_id in run_ids:
+            self.instance.run_storage.delete_run(run_id)
+        return len(run_ids)
+
     def wipe(self, key: dg.AssetKey) -> None:
         self.instance.wipe_assets([key])
 
@@ -136,9 +151,3 @@ class History:
         is_check = isinstance(report, dg.AssetCheckEvaluation)
         kind = _EVENT.ASSET_CHECK_EVALUATION if is_check else _EVENT.ASSET_MATERIALIZATION_PLANNED
         return dg.DagsterEvent(kind.value, self.job_name, event_specific_data=report, step_key=self.step_key)
-
-
-def never_stale(data_version: str, code_version: str, inputs: Iterable[dg.AssetKey]) -> dict[str, str]:
-    """The tags of a partition that Dagster is not to call out of date when a partition of an input changes."""
-    tags = (tag(key) for key in inputs for tag in (get_input_data_version_tag, get_input_event_pointer_tag))
-    return {DATA_VERSION_TAG: data_version, CODE_VERSION_TAG: code_version, **dict.fromkeys(tags, NULL_EVENT_POINTER)}

@@ -11,10 +11,11 @@ import pytest
 from dagster._core.loader import LoadingContextForTest
 
 from dwh_assets.definitions.keys import key_of
+from dwh_assets.project import Project
 from resources import dagster_internals
 from resources.settings import Settings
 from tests.definitions.shop import DAYS, TABLES, opened
-from tests.site import FIRST_DAY
+from tests.site import FIRST_DAY, run_sql
 
 ALL = [name.replace("__", ".") for name in TABLES]
 TODAY = FIRST_DAY + timedelta(5)
@@ -181,3 +182,33 @@ def test_a_day_brings_the_days_of_the_parents_that_it_refers_to(unloaded):
     assert not any(outcome.failures for outcome in outcomes.values())
     sold = "SELECT count(*) FROM bookings.segments JOIN bookings.tickets USING (ticket_no) JOIN bookings.bookings USING (book_ref) WHERE book_date::date = %s"
     assert unloaded.rows("SELECT count(*) FROM fact.flight_sales") == unloaded.source(sold, day) != [(0,)]
+
+
+def test_retention_removes_old_runs_and_keeps_every_partition_count_and_check(shop, monkeypatch):
+    for change in ("price = 1 WHERE id = 2", "price = 2 WHERE id = 2", "price = -1 WHERE id = 0"):
+        shop.site.source(f"UPDATE orders SET {change}")
+        shop.run()
+    own = dg.materialize([dg.asset(name="own")(lambda: None)], instance=shop.instance)
+    old, before = {run.run_id for run in shop.instance.get_runs()}, {name: shop.partitions(name) for name in ALL}
+    storage, events = Settings.load().dagster_dsn.get_secret_value(), "SELECT count(*) FROM event_logs"
+    run_sql(storage, "UPDATE runs SET update_timestamp = now() - interval '91 days'")
+    [(stored,)] = run_sql(storage, events)
+    assert shop.run("retention").success
+    assert old & {run.run_id for run in shop.instance.get_runs()} == {own.run_id}
+    assert run_sql(storage, events)[0][0] < stored / 2
+    run_sql(storage, "UPDATE asset_keys SET cached_status_data = NULL")
+    assert {name: shop.partitions(name) for name in ALL} == before
+    assert before["ods.orders"][1] == PAST[:1]
+    assert_equal_to_ledger(shop)
+
+
+def test_a_long_history_is_stored_short_and_read_back_whole(site):
+    with opened(site) as shop:
+        assert shop.run().success
+        [record] = shop.instance.fetch_materializations(
+            dg.AssetRecordsFilter(key_of("ods.orders"), DAYS[1:2]), 1
+        ).records
+        assert record.asset_materialization.metadata["dagster/partition_row_count"].value == 2
+        assert record.asset_materialization.tags["dagster/code_version"] == Project.open().catalog["ods.orders"].version
+        storage = Settings.load().dagster_dsn.get_secret_value()
+        assert run_sql(storage, "SELECT max(length(event)) FROM event_logs WHERE partition IS NOT NULL")[0][0] < 200
