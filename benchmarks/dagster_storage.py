@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.harness import Home
 
-DAYS, SYNCS = 3650, 10
+DAYS, SYNCS = 3650, 3
 HEADER = "key: [id]\npartition: day\ncolumns: {id: integer, day: date, amount: integer}"
 SIZE = """
 SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace
