@@ -140,8 +140,10 @@ class Reader:
         test = node.parent.parent if isinstance(node.parent, exp.Any) else node.parent
         operand = _operand_of_in(test) if test and test.this is not node else None
         subquery = Subquery(self.subquery(node, self.names), gives_values=not isinstance(node.parent, exp.Exists))
-        if operand and not operand.find(exp.Query) and len(subquery.relation.fields) == 1:
-            subquery.operand = self._operand(operand)
+        if operand and not operand.find(exp.Query) and subquery.relation.fields:
+            is_row = isinstance(operand, exp.Tuple) and operand.expressions
+            if is_row or len(subquery.relation.fields) == 1:
+                subquery.operand = self._operand(operand.expressions[0] if is_row else operand)
         found.subqueries.append(subquery)
 
     def _note(self, node: exp.Expr, found: "_Found") -> None:

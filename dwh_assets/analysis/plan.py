@@ -42,7 +42,7 @@ class Input:
 @dataclass(eq=False)
 class Subquery:
     relation: Relation
-    # In `x IN (SELECT ...)`, x.
+    # In `x IN (SELECT ...)`, x. In `(x, y) IN (SELECT ...)` too, since two rows differ if their first values do.
     operand: Term | None = None
     # It is a whole condition of a WHERE, where NULL does the same as false.
     is_filter: bool = False

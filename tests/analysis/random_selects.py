@@ -168,10 +168,11 @@ class Composer:
                 table = f"{self.schema}.{self.rng.choice(TABLES)}"
                 own = self.value([(f"few.{column}", of) for column, of in _KINDS.items()], kind)
                 inner = Select(f"SELECT {own} FROM {table} AS few WHERE few.g = 1", {})
-            correlated = self.block(depth - 1, columns)
+            correlated, number = self.block(depth - 1, columns), self.value(columns, "int")
             return self.rng.choice(
                 [
                     *[f"{name} IN ({inner.sql})", f"{name} NOT IN ({inner.sql})"] * 2,
+                    f"({name}, {number}) {self.rng.choice(['IN', 'NOT IN'])} ({self.block(0, kinds=[kind, 'int']).sql})",
                     f"{name} > ALL ({inner.sql})",
                     f"({name} IN ({inner.sql})) IS NULL",
                     *[f"EXISTS ({correlated.sql})", f"NOT EXISTS ({correlated.sql})"] * 2,
