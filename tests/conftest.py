@@ -48,6 +48,14 @@ BOOKINGS = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The two shards of ClickHouse are a server of their own, whether a test takes them by a fixture or a parameter."""
+    for item in items:
+        if "cluster_settings" in item.fixturenames or "two shards" in item.name:
+            item.add_marker(pytest.mark.servers)
+
+
 @pytest.fixture(scope="session")
 def server_dsn(tmp_path_factory):
     server = EmbeddedPostgres(tmp_path_factory.mktemp("server"))
