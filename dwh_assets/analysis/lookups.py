@@ -2,13 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from dwh_assets.analysis.date_parts import periods
 from dwh_assets.analysis.expressions import unwrapped
 from dwh_assets.analysis.functions import INTEGERS, has_equality
 from dwh_assets.analysis.plan import Input
@@ -106,7 +107,7 @@ class Lookup:
     @cached_property
     def searches(self) -> list[list[Search]]:
         """For each restriction, those of its matches that an index can serve."""
-        found = ([_search(self.table, match) for match in one.matches] for one in self.restrictions)
+        found = (_searches(self.table, one) for one in self.restrictions)
         return [[search for search in searches if search.indexed] for searches in found]
 
     @property
@@ -148,7 +149,7 @@ class Lookup:
 
     def _search(self, restriction: Restriction, alias: str) -> tuple[str | None, list[str], bool]:
         """The list and FROM of a SELECT of the values, the conditions on them, and whether one is a range."""
-        searches = [_search(self.table, match) for match in restriction.matches]
+        searches = _searches(self.table, restriction)
         hashed = not _has_index(self.table, [one for one in searches if one.indexed])
         values, conditions = [], []
         for n, search in enumerate(searches):
@@ -180,14 +181,26 @@ def _on_row(term: Term, alias: str = "i.") -> str:
     return term.sql(lambda one: one.stored(alias))
 
 
+def _parsed(term: Term) -> exp.Expr | None:
+    try:
+        return unwrapped(parse(f"SELECT {_on_row(term)}").tree.selects[0])
+    except ValueError:
+        return None
+
+
+def _searches(table: Input, restriction: Restriction) -> list[Search]:
+    """One for each match, and one for each period that the matches give between them."""
+    equal = [(node, one.value) for one in restriction.matches if one.operator == "=" and (node := _parsed(one.term))]
+    ranges = [_in_period(table, cut, table.columns, Search(start, ())) for cut, start in periods(equal)]
+    return [*(_search(table, match) for match in restriction.matches), *filter(None, ranges)]
+
+
 def _search(table: Input, match: Match) -> Search:
     operator, value, term = match.operator.replace(EQUAL_OR_NULL, "="), match.value, _on_row(match.term)
     test = IS_NULL if operator == IS_NULL else f"{operator} \0"
     plain = Search(value, (f"{term} {test}",))
     types = {one.name: table.columns[one.name] for one in match.term.fields}
-    try:
-        node = unwrapped(parse(f"SELECT {term}").tree.selects[0])
-    except ValueError:
+    if (node := _parsed(match.term)) is None:
         return plain
     while isinstance(node, exp.Cast) and isinstance(inner := unwrapped(node.this), exp.Column | exp.Cast):
         own = types[inner.name] if isinstance(inner, exp.Column) else cast_type(inner)
@@ -214,7 +227,7 @@ def _search(table: Input, match: Match) -> Search:
     return (operator == "=" and _in_period(table, node, types, plain)) or plain
 
 
-def _in_period(table: Input, node: exp.Expr, types: dict[str, str], plain: Search) -> Search | None:
+def _in_period(table: Input, node: exp.Expr, types: Mapping[str, str], plain: Search) -> Search | None:
     """The search for a moment that is cut to a day or the like, as one for a range of its column."""
     start, label = "\0::timestamp", node.expressions[-1] if function_name(node) == "to_char" else None
     if unit := label and label.is_string and _LABELS.get(label.name):

@@ -295,3 +295,39 @@ def test_explain_names_the_part_or_the_clause_that_forces_the_whole_table(site):
         "A change in ods.items recomputes the whole table, because of LIMIT.",
         "A change in ods.orders recomputes the rows with the same id (reading all of ods.items).",
     ]
+
+
+def test_groups_of_date_parts_are_found_at_the_edges_of_their_periods(site):
+    site.source(
+        """CREATE TABLE visits AS
+        SELECT n AS id, '2024-12-20'::timestamp + n * interval '3 hours' AS at FROM generate_series(1, 1200) AS n"""
+    )
+    groups = {
+        "years": "extract(year FROM at) AS y",
+        "quarters": "date_part('year', at) AS y, extract(quarter FROM at) AS q",
+        "months": "extract(year FROM at)::int AS y, extract(month FROM at)::int AS m",
+        "days": "extract(year FROM at) AS y, extract(month FROM at) AS m, extract(day FROM at) AS d",
+        "firsts": "extract(year FROM at) AS y, extract(day FROM at) AS d",
+    }
+    selects = {
+        f"{name}_of_{layer}": f"SELECT {parts}, count(*) AS n FROM {layer}.visits GROUP BY "
+        + ", ".join(re.findall(r"AS (\w)", parts))
+        for name, parts in groups.items()
+        for layer in ("stg", "ods")
+    }
+    site.define(
+        stg__visits=shop.table_file(
+            "source: shop\nkey: [id]\ncolumns: {id: integer, at: timestamp}\n*/ SELECT id, at FROM visits"
+        ),
+        ods__visits="SELECT id, at FROM stg.visits",
+        **{f"dm__{name}": select for name, select in selects.items()},
+    )
+    site.sync()
+    for at in ("2024-12-31 23:59:59.999999", "2025-04-01", None, "0044-03-15 BC", "2025-03-31 23:59:59"):
+        site.source("UPDATE visits SET at = %s WHERE id = 500", at)
+        site.sync()
+        for name, select in selects.items():
+            listed = ", ".join(re.findall(r"AS (\w)", select))
+            expected = site.source(re.sub(r"\w+\.visits", "visits", select))
+            assert set(site.rows(f"SELECT {listed} FROM dm.{name}")) == set(expected), (name, at)
+    assert "reading all of" not in site.dwh("explain", "dm.months_of_ods").stdout

@@ -47,6 +47,11 @@ SHAPES = {
         LEFT JOIN ods.customers AS c ON c.id = o.customer_id GROUP BY 1""",
     ),
     "labelled_days": ("day: text", "SELECT to_char(at, 'YYYY-MM-DD') AS day, count(*) AS n FROM ods.orders GROUP BY 1"),
+    "date_parts": (
+        "y: integer, m: integer, d: integer",
+        """SELECT extract(year FROM at)::int AS y, extract(month FROM at) AS m, date_part('day', at) AS d, count(*) AS n
+        FROM ods.orders GROUP BY 1, 2, 3""",
+    ),
     "shared_ctes": (
         "id: integer",
         """WITH o AS (SELECT * FROM ods.orders), c AS (SELECT * FROM ods.customers),
