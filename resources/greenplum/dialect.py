@@ -14,8 +14,11 @@ class Greenplum(Dialect):
     def session_settings(self) -> dict[str, str]:
         # The loader's statements are tested only with the PostgreSQL planner, so ORCA is turned off.
         settings = super().session_settings | {"optimizer": "off"}
-        # The segments of version 6 never receive this setting, and must print a value as the coordinator does.
-        return settings | ({"extra_float_digits": "0"} if self.version < 120000 else {})
+        if self.version < 120000:
+            # The segments of version 6 never receive this setting, and must print a value as the coordinator does.
+            return settings | {"extra_float_digits": "0"}
+        # When version 7 splits a DISTINCT aggregate into stages, an aggregate in HAVING sees only the distinct values.
+        return settings | {"gp_enable_agg_distinct": "off"}
 
     def fullest_segment(self, table: str) -> str:
         return (

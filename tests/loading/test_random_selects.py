@@ -62,7 +62,7 @@ def test_tables_of_random_selects_follow_random_changes(site, monkeypatch):
         monkeypatch.setattr(module, "is_refusal", lambda error: refusals.append(str(error)) or True)
     if ON_GREENPLUM:
         # In stages, Greenplum 7.0 miscounts `count(DISTINCT x) ... HAVING count(x) = 1`, and so the expected rows.
-        site.rows(f"ALTER DATABASE {site.value('SELECT current_database()')} SET gp_enable_multiphase_agg = off")
+        site.rows(f"ALTER DATABASE {site.value('SELECT current_database()')} SET gp_enable_agg_distinct = off")
     inputs, listed = {}, ", ".join(COLUMNS)
     for name in TABLES:
         site.source(f"CREATE TABLE {name} ({', '.join(map(' '.join, COLUMNS.items()))})")

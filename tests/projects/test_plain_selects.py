@@ -169,3 +169,19 @@ def test_ties_are_broken_by_the_key_so_that_a_part_agrees_with_the_whole(site):
     audited = site.run("dm.numbered", "dm.lists", audit=True)
     assert "1 row fails matches_select: different (id 5," in audited["dm.numbered"].failures[0]
     assert "5 rows fail matches_select: different (customer ***" in audited["dm.lists"].failures[0]
+
+
+def test_having_counts_every_row_beside_a_distinct_aggregate(site):
+    site.source(
+        """CREATE TABLE votes AS
+        SELECT n AS id, n % 7 AS town, CASE WHEN n % 14 > 0 THEN n % 14 % 3 END AS choice FROM generate_series(1, 28) AS n"""
+    )
+    select = "SELECT town, count(DISTINCT choice) AS choices FROM {} GROUP BY town HAVING count(choice) = 2"
+    header = "source: shop\nkey: [id]\ncolumns: {id: integer, town: integer, choice: integer}\n"
+    site.define(
+        stg__votes=shop.table_file(f"{header}*/ SELECT id, town, choice FROM votes"),
+        ods__votes="SELECT * FROM stg.votes",
+        dm__towns=select.format("ods.votes"),
+    )
+    site.sync()
+    assert site.rows("SELECT town, choices FROM dm.towns") == [(0, 1)]
