@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from dwh_assets.demo import source
 from resources.settings import Settings
 from tests.conftest import BOOKINGS
@@ -11,6 +13,7 @@ def test_a_day_more_in_the_source_reaches_every_table(airline):
     airline.assert_matches_source()
 
 
+@pytest.mark.servers
 def test_commands_load_check_and_show(demo):
     demo.assert_matches_source()
     assert demo.rows("SELECT sum(amount) FROM ods.payments") == demo.source(

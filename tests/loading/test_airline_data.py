@@ -1,5 +1,7 @@
 """Real source data, each state restored over the one before."""
 
+import pytest
+
 from tests import airline_data
 from tests.conftest import BOOKINGS
 
@@ -11,6 +13,7 @@ FROM fact.flight_sales
 
 
 @airline_data.required
+@pytest.mark.servers
 def test_each_state_loads_to_its_published_figures_with_no_check_failing(site, monkeypatch):
     monkeypatch.setenv("DWH_START_DATE", "2025-09-01")
     site.migrate()

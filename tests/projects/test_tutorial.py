@@ -4,6 +4,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from resources.embedded.postgres import EmbeddedPostgres
 from tests.site import ROOT
 
@@ -26,6 +28,7 @@ def test_the_tutorial_shows_the_files_that_the_airline_has():
     assert files == {path: (ROOT / path).read_text() for path in files}
 
 
+@pytest.mark.servers
 def test_the_tutorials_commands_work(tmp_path):
     script = f'dwh() {{ {shlex.quote(sys.executable)} -m dwh_assets.cli "$@"; }}\n{tutorial_as_script()}'
     environment = {name: value for name, value in os.environ.items() if not name.startswith("DWH_")}
