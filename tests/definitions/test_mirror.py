@@ -52,7 +52,7 @@ def dying(shop, after, monkeypatch, ending):
     with monkeypatch.context() as patch, suppress(Killed):
         patch.setattr(dagster_internals.EventLogStorage, "store_event_batch", store_while_alive)
         yield
-    for run in shop.instance.get_runs(limit=1):
+    for run in shop.instance.get_runs():
         if not run.is_finished:
             getattr(shop.instance, ending)(run)
 

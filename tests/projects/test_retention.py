@@ -8,6 +8,8 @@ from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatu
 from dwh_assets.definitions.build import definitions
 from dwh_assets.project import Project
 from resources.dagster import home as dagster_home
+from resources.settings import Settings
+from tests.shop import DAY
 
 FINDING = """
 INSERT INTO dq.findings (table_name, check_name, day, mode, category, status, failed_rows, sample, batch_id, checked_at)
@@ -24,7 +26,8 @@ def retain(instance=None):
     assert defs.resolve_job_def(schedule.job_name).execute_in_process(instance=instance).success
 
 
-def test_change_records_go_only_once_every_dependant_has_read_them(shop):
+def test_change_records_go_only_once_every_dependant_has_read_them(shop, monkeypatch):
+    monkeypatch.setattr(Settings, "last_day", lambda settings: DAY[5])
     shop.source("UPDATE items SET price = 0 WHERE order_id = 1 AND line = 1; DELETE FROM orders WHERE id = 2")
     shop.sync("+ods.items")
     retain()
